@@ -1,0 +1,1 @@
+"""Conformal calibration of error bars."""

@@ -1,0 +1,1 @@
+"""Protocols, results and the one loop."""

@@ -1,0 +1,1 @@
+"""Methods that turn an observation into error bars."""

@@ -1,0 +1,1 @@
+"""An instrument, its data and its noise."""

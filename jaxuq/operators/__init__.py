@@ -1,0 +1,1 @@
+"""Linear maps from an image to its data."""
