@@ -1,0 +1,70 @@
+"""Small array helpers that every layer needs."""
+
+import operator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+
+def as_shape(shape: Any) -> tuple[int, ...]:
+    """A tuple of positive Python integers, or an error."""
+    try:
+        sizes = tuple(map(operator.index, shape))
+    except TypeError:
+        sizes = ()
+    if not sizes or min(sizes) < 1:
+        raise ValueError(f"shape must be positive integers such as (256, 256), not {shape!r}")
+    return sizes
+
+
+def require_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
+    if jnp.shape(array) != shape:
+        raise ValueError(f"{name} has shape {jnp.shape(array)}, but {shape} is needed")
+
+
+def dot(a: Array, b: Array) -> Array:
+    """The real inner product. As a sum, since a matrix product loses digits on accelerators."""
+    return jnp.sum(jnp.real(jnp.conj(a) * b))
+
+
+def divide(a: Any, b: Any) -> Array:
+    """a / b, and 0 with a finite gradient where b is 0."""
+    return jnp.where(b == 0, 0, a / jnp.where(b == 0, 1, b))
+
+
+def root(a: Array) -> Array:
+    """The square root, with a finite gradient at 0."""
+    return jnp.where(a == 0, 0, jnp.sqrt(jnp.where(a == 0, 1, a)))
+
+
+def rms(a: Array, axis: int | None = None) -> Array:
+    """The root mean square, without overflow or underflow in any units."""
+    unit = lax.stop_gradient(jnp.max(jnp.abs(a), axis))
+    return unit * root(jnp.mean(divide(jnp.abs(a), unit) ** 2, axis))
+
+
+def filter_image(x: Array, response: Array) -> Array:
+    """Periodic convolution with a symmetric frequency response, laid out as `fftn` or `rfftn`."""
+    return jnp.fft.irfftn(jnp.fft.rfftn(x) * response[..., : x.shape[-1] // 2 + 1], x.shape)
+
+
+def frequencies(shape: tuple[int, ...]) -> list[Array]:
+    """Cycles per pixel along each axis, laid out as `fftn` and ready to broadcast."""
+    return list(jnp.meshgrid(*map(jnp.fft.fftfreq, shape), indexing="ij", sparse=True))
+
+
+def vary_like(tree: Any, *others: Any) -> Any:
+    """Inside `shard_map`, mark `tree` as differing between devices wherever any argument does."""
+
+    def varying(leaf: Any) -> frozenset[Any]:
+        return jax.typeof(leaf).manual_axis_type.varying
+
+    axes = frozenset[Any]().union(*map(varying, jax.tree.leaves((tree, others))))
+
+    def cast(leaf: Any) -> Any:
+        missing = tuple(axes - varying(leaf))
+        return lax.pcast(leaf, missing, to="varying") if missing else leaf
+
+    return jax.tree.map(cast, tree)

@@ -1,0 +1,94 @@
+"""What each kind of object must offer. Anything with these members works with the rest."""
+
+from typing import Any, Protocol, Self, runtime_checkable
+
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxuq.core.results import Draws, Estimate, Interval
+
+Shape = tuple[int, ...]
+
+
+class Operator(Protocol):
+    """A linear map A from a real image to real or complex data."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    def forward(self, x: Array) -> Array:
+        """A x."""
+
+    def adjoint(self, y: Array) -> Array:
+        """The real image with <x, adjoint(y)> = Re <forward(x), y> for every x."""
+
+
+@runtime_checkable
+class FourierOperator(Protocol):
+    """An Operator whose A^H W A is a convolution, so that its observations can be compressed."""
+
+    def diagonal(self, weight: Array) -> Array:
+        """The value on the diagonal of A^H W A."""
+
+    def point_spread(self, weight: Array) -> Array:
+        """The kernel of A^H W A, lag 0 first, on a periodic grid that holds the image."""
+
+    def precise(self) -> Any:
+        """The same operator, accurate to the rounding of its results."""
+
+
+class Observation(Protocol):
+    """Instrument, data and noise: all that an algorithm may see.
+
+    W holds the weights, 1 / variance of each real component of the data y.
+    """
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> Any: ...
+
+    @property
+    def noise(self) -> Array:
+        """(mean diagonal of A^H W A)^(-1/2). In radio, the thermal rms in Jy/beam."""
+
+    @property
+    def dof(self) -> Array:
+        """The number of real measurements, without those of zero weight."""
+
+    def chi2(self, x: Array) -> Array:
+        """The sum of w |y - A x|^2."""
+
+    def normal(self, x: Array) -> Array:
+        """noise^2 A^H W A x. In radio, convolution with the PSF of unit peak."""
+
+    def residual(self, x: Array) -> Array:
+        """noise^2 A^H W (y - A x). At x = 0, the dirty image."""
+
+    def simulate(self, key: Array, x: Array) -> Self:
+        """The same instrument looking at x, with new noise."""
+
+    def rescale(self, s: ArrayLike) -> Self:
+        """The same problem, for x / s."""
+
+    def spectrum(self) -> Array:
+        """A Fourier-diagonal approximation of `normal`, laid out as `fftn` of an image."""
+
+
+class Reconstructor(Protocol):
+    def __call__(self, obs: Observation, /) -> Estimate: ...
+
+
+class Sampler(Protocol):
+    def __call__(self, key: Array, obs: Observation, /) -> Draws: ...
+
+
+class Uncertainty(Protocol):
+    def __call__(self, key: Array, obs: Observation, /) -> Interval: ...
+
+
+class Rule(Protocol):
+    """Turns scores (images, pixels) into the least scale whose miss rate is acceptable."""
+
+    def __call__(self, scores: Any, mask: Any = None, /) -> Any: ...

@@ -1,0 +1,201 @@
+"""An observation that keeps its data."""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxuq.core.arrays import divide, dot, require_shape, rms, root
+from jaxuq.core.protocols import FourierOperator, Operator
+from jaxuq.core.pytree import assign, is_traced, pytree, replace, static
+from jaxuq.observations.compressed import Compressed, NoiseBank
+from jaxuq.observations.convolution import Convolution, circulant_spectrum
+
+PROBES = 16  # random images that measure an operator with no closed forms
+
+
+@pytree
+class Measurements:
+    """The Observation y = A x + Gaussian noise.
+
+    `weight` is 1 / variance of each real component of `data`, and broadcasts against it. Samples
+    of zero weight are ignored whatever they hold, so ragged batches can be padded. Set
+    `nonnegative` if the image cannot be negative; `reconstruct` then uses that.
+    """
+
+    operator: Any
+    data: Array
+    precision: Array  # 1 / SD: unlike the weight, it fits in float32 whenever the data do
+    noise: Array
+    nonnegative: bool = static()
+
+    def __init__(
+        self, operator: Operator, data: Any, weight: Any, *, nonnegative: bool = False
+    ) -> None:
+        if jax.tree_util.all_leaves([operator]):
+            raise TypeError("the operator must be a pytree: use jaxuq.Linear or @jaxuq.pytree")
+        model = jax.eval_shape(_forward, operator, jax.ShapeDtypeStruct(operator.shape, float))
+        require_shape("the data", data, model.shape)
+        if np.iscomplexobj(data) and not jnp.issubdtype(model.dtype, jnp.complexfloating):
+            raise ValueError("the data are complex, but the operator's output is real")
+        data, precision = _clean(data, weight)
+        data = jnp.asarray(data, model.dtype)
+        precision = jnp.asarray(precision, jnp.finfo(model.dtype).dtype)
+        noise = _noise(operator, precision)
+        if not is_traced(noise) and not 0 < float(noise) < math.inf:
+            raise ValueError("the operator measures nothing, or the noise is outside float range")
+        assign(self, operator=operator, data=data, precision=precision, noise=noise)
+        assign(self, nonnegative=nonnegative)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.operator.shape
+
+    @property
+    def dtype(self) -> Any:
+        return self.precision.dtype
+
+    @property
+    def weight(self) -> Array:
+        return self.precision**2
+
+    @property
+    def dof(self) -> Array:
+        return jnp.count_nonzero(self.precision) * (2 if jnp.iscomplexobj(self.data) else 1)
+
+    @jax.jit
+    def chi2(self, x: Array) -> Array:
+        misfit = self.precision * (self.data - self.operator.forward(x))
+        return dot(misfit, misfit)
+
+    @jax.jit
+    def normal(self, x: Array) -> Array:
+        return self.operator.adjoint(self._unit_weight * self.operator.forward(x))
+
+    @jax.jit
+    def residual(self, x: Array) -> Array:
+        return self.operator.adjoint(self._unit_weight * (self.data - self.operator.forward(x)))
+
+    @jax.jit
+    def simulate(self, key: Array, x: Array) -> "Measurements":
+        noise = divide(self._white_noise(key), self.precision)
+        return replace(self, data=self.operator.forward(x) + noise)
+
+    def rescale(self, s: ArrayLike) -> "Measurements":
+        return replace(self, data=self.data / s, precision=self.precision * s, noise=self.noise / s)
+
+    @jax.jit
+    def spectrum(self) -> Array:
+        if isinstance(self.operator, FourierOperator):
+            return circulant_spectrum(self.operator.point_spread(self._unit_weight), self.shape)
+
+        def response(key: Array) -> Array:
+            wave = jnp.fft.fftn(jax.random.normal(key, self.shape, self.dtype))
+            wave = jnp.exp(1j * jnp.angle(wave))
+            return (wave.conj() * jnp.fft.fftn(self.normal(jnp.fft.ifftn(wave).real))).real
+
+        return jnp.maximum(lax.map(response, _probe_keys()).mean(axis=0), 0)
+
+    @functools.partial(jax.jit, static_argnames="draws")
+    def compress(
+        self, key: Array | None = None, *, anchor: Array | None = None, draws: int = 64
+    ) -> Compressed:
+        """The same likelihood without the data, expanded about `anchor` (default: zero).
+
+        With a key it holds `draws` images of pure noise, so that it can `simulate`.
+        """
+        if not isinstance(self.operator, FourierOperator):
+            raise ValueError(
+                f"only Fourier operators can be compressed, not {type(self.operator).__name__}; "
+                "every method also takes the Measurements themselves"
+            )
+        if draws < 2:
+            raise ValueError(f"a noise bank needs at least 2 draws, not {draws}")
+        kernel = self.operator.precise().point_spread(self._unit_weight)
+        return Compressed(
+            Convolution.of(kernel, self.shape),
+            **self._expansion(anchor),
+            noise=self.noise,
+            dof=self.dof,
+            bank=None if key is None else self._noise_bank(key, draws),
+            nonnegative=self.nonnegative,
+        )
+
+    @jax.jit
+    def anchor(self, compressed: Compressed, image: Array) -> Compressed:
+        """A major cycle: these data about `image`, with the kernel and bank of `compressed`."""
+        return replace(compressed, **self._expansion(image))
+
+    @property
+    def _unit_weight(self) -> Array:
+        return (self.noise * self.precision) ** 2
+
+    def _white_noise(self, key: Array) -> Array:
+        """Variance 1 in each real component that has weight."""
+        scale = math.sqrt(2) if jnp.iscomplexobj(self.data) else 1
+        white = scale * jax.random.normal(key, self.data.shape, self.data.dtype)
+        return jnp.where(self.precision > 0, white, 0)
+
+    def _expansion(self, anchor: Array | None) -> dict[str, Array]:
+        operator = self.operator.precise()
+        misfit = self.data if anchor is None else self.data - operator.forward(anchor)
+        return {
+            "anchor": jnp.zeros(self.shape, self.dtype) if anchor is None else anchor,
+            "anchor_residual": operator.adjoint(self._unit_weight * misfit),
+            "anchor_chi2": dot(self.precision * misfit, self.precision * misfit),
+        }
+
+    def _noise_bank(self, key: Array, draws: int) -> NoiseBank:
+        white = lax.map(self._white_noise, jax.random.split(key, draws))
+        images = lax.map(lambda w: self.operator.adjoint(self.noise * self.precision * w), white)
+        white = white.reshape(draws, -1)
+        gram = jnp.matmul(white.conj(), white.T, precision="highest").real
+        return NoiseBank(images, gram, jnp.eye(draws, dtype=self.dtype))
+
+
+def _forward(operator: Operator, x: Array) -> Array:
+    return operator.forward(x)
+
+
+def _probe_keys() -> Array:
+    return jax.random.split(jax.random.key(0), PROBES)
+
+
+def _clean(data: Any, weight: Any) -> tuple[Any, Any]:
+    """The data without what zero weights hide, and the root of the weights in their shape."""
+    xp: Any = jnp if is_traced(data, weight) else np
+    data, weight = xp.asarray(data), xp.asarray(weight)
+    try:
+        weight = xp.broadcast_to(weight, data.shape)
+    except ValueError:
+        raise ValueError(f"weights {weight.shape} do not broadcast to data {data.shape}") from None
+    data = xp.where(weight == 0, 0, data)
+    if xp is jnp:
+        return data, root(weight.astype(float))
+    if np.iscomplexobj(weight) or not np.all(np.isfinite(weight) & (weight >= 0)):
+        raise ValueError("weights must be real, finite and not negative; 0 flags a sample")
+    if not weight.any():
+        raise ValueError("every weight is zero")
+    if not np.isfinite(data).all():
+        raise ValueError("the data hold NaN or infinity; give those samples zero weight")
+    return data, np.sqrt(weight, dtype=np.float64)
+
+
+@jax.jit
+def _noise(operator: Operator, precision: Array) -> Array:
+    """(mean diagonal of A^H W A)^(-1/2), from random signs if there is no closed form."""
+    unit = lax.stop_gradient(precision.max())
+    if isinstance(operator, FourierOperator):
+        return lax.rsqrt(operator.diagonal((precision / unit) ** 2)) / unit
+
+    def response(key: Array) -> Array:
+        signs = jax.random.rademacher(key, operator.shape, precision.dtype)
+        return rms(precision / unit * operator.forward(signs))
+
+    per_pixel = math.sqrt(precision.size / math.prod(operator.shape))
+    return 1 / (per_pixel * rms(lax.map(response, _probe_keys())) * unit)

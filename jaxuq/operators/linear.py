@@ -1,0 +1,39 @@
+"""Any linear JAX function as an operator."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxuq.core.arrays import as_shape, require_shape, vary_like
+from jaxuq.core.pytree import as_pytree, assign, pytree, static
+
+
+@pytree
+class Linear:
+    """y = function(x, *parameters), linear in the real image x. JAX derives the adjoint.
+
+    Pass arrays as `parameters` rather than closing over them: then they can change without
+    recompiling, and gradients reach them.
+    """
+
+    function: Callable[..., Array]
+    parameters: tuple[Any, ...]
+    shape: tuple[int, ...] = static()
+
+    def __init__(
+        self, function: Callable[..., Array], shape: tuple[int, ...], *parameters: Any
+    ) -> None:
+        assign(self, function=as_pytree(function), parameters=parameters, shape=as_shape(shape))
+
+    def forward(self, x: Array) -> Array:
+        require_shape("the image", x, self.shape)
+        return self.function(x, *self.parameters)
+
+    def adjoint(self, y: Array) -> Array:
+        data, transpose = jax.vjp(self.forward, vary_like(jnp.zeros(self.shape), self, y))
+        require_shape("the data", y, data.shape)
+        y = jnp.conj(y) if jnp.iscomplexobj(data) else jnp.real(y)
+        return transpose(vary_like(y.astype(data.dtype), data))[0]
