@@ -135,7 +135,11 @@ def _channels(hdus: fits.HDUList, groups: RandomGroups, source: _Source) -> _Cha
         same = np.isclose(step, axis.step, rtol=1e-7, atol=0)
         step = np.where(same | (step == 0), axis.step, step)
         if "SIDEBAND" in table.names:
-            step = np.where(_per_band(table, "SIDEBAND", groups.bands) < 0, -abs(step), step)
+            # Most writers sign the widths; some leave that to SIDEBAND. But CASA may also label
+            # rising channels as lower sideband, which shows as a clash with the header's first IF.
+            lower = _per_band(table, "SIDEBAND", groups.bands) < 0
+            if not (lower[0, 0, 0] and axis.step > 0):
+                step = np.where(lower, -abs(step), step)
     elif groups.bands == 1:
         setups, offset, step = np.ones(1), np.zeros((1, 1, 1)), np.full((1, 1, 1), axis.step)
     else:
@@ -244,7 +248,8 @@ def _header(
     frequency, width = channels.frequency[weight > 0], channels.width[weight > 0]
     if not (np.isfinite(frequency) & (frequency > 0)).all():
         raise ValueError(f"a channel has the frequency {frequency.min():g} Hz")
-    frame, equinox = _frame(cards.get("RADESYS", cards.get("RADECSYS")), source.equinox)
+    system = cards.get("RADESYS") or cards.get("RADECSYS") or cards.get("PHSFRAME")
+    frame, equinox = _frame(system, source.equinox)
     return Header(
         frequency=float(np.average(frequency, weights=weight[weight > 0])),
         bandwidth=float(np.max(frequency + width / 2) - np.min(frequency - width / 2)),
@@ -259,13 +264,15 @@ def _header(
 
 def _frame(system: str | None, equinox: Any) -> tuple[str, float | None]:
     """The frame and its equinox, with the defaults of the FITS standard."""
-    digits = re.search(r"\d{4}(\.\d*)?", str(equinox))  # 2000.0, 'J2000' or 'B1950'
+    digits = re.search(r"\d{4}(\.\d*)?", str(equinox or system))  # 2000.0, 'J2000' or 'B1950'
     year = float(digits[0]) if digits else None
-    system = str(system).strip().upper()
+    system = str(system or "").strip().upper()
     if system == "ICRS":
         return system, None
     if system[:3] in ("FK4", "FK5"):
         return system[:3], year or (1950.0 if system[:3] == "FK4" else 2000.0)
+    if system not in ("", "J2000", "B1950"):
+        raise ValueError(f"the phase centre is in the {system} frame, not ICRS, FK5 or FK4")
     if year is None:
         return "ICRS", None
     return "FK4" if year < 1984 else "FK5", year
