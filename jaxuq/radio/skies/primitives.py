@@ -39,7 +39,7 @@ class Blobs(NamedTuple):
     flux: Array
 
 
-def render(blobs: Blobs, shape: tuple[int, int]) -> Array:
+def render(blobs: Blobs, shape: tuple[int, ...]) -> Array:
     """Sum blobs given in pixels. They are separable, so that is one matrix product."""
 
     def profiles(size: int, center: Array) -> Array:
@@ -63,10 +63,10 @@ def turbulence(noise: Array, size: Array, resolution: Array, slope: Array) -> Tu
     """Filter white `noise` (4, rows, cols) to power laws between two scales, in pixels."""
     rows, cols = (np.fft.fftfreq(n).astype(np.float32) ** 2 for n in noise.shape[1:])
     k2 = jnp.add(rows[:, None], cols)
-    slopes = jnp.stack([4.4, slope])[:, None, None]
+    slopes = jnp.stack([4.8, slope])[:, None, None]
     power = -slopes / 2 * jnp.log1p(k2 * (2 * size) ** 2) - k2 * (2 * np.pi * resolution) ** 2
     amplitude = jnp.where(k2 > 0, jnp.exp(power / 2), 0)
-    amplitude /= jnp.sqrt(2 * jnp.sum(amplitude**2, axis=(1, 2), keepdims=True))
+    amplitude /= jnp.sqrt(jnp.sum(amplitude**2, axis=(1, 2), keepdims=True))
     # The real and imaginary parts of each transform are independent fields.
     fields = jnp.fft.fft2(amplitude * jax.lax.complex(noise[:2], noise[2:]))
     return Turbulence(fields[0].real, fields[0].imag, fields[1].real, fields[1].imag)

@@ -37,11 +37,11 @@ class Source(NamedTuple):
 
 def compact(frame: Frame) -> Source:
     """A few barely resolved components, such as a compact double or a lensed quasar."""
-    p = choose(frame.dice, count=Log(1, 30), flattening=(0.1, 1), width=Log(0.003, 0.08))
+    p = choose(frame.dice, count=Log(1, 15), flattening=(0.1, 1), width=Log(0.003, 0.08))
     along, across, size, faintness = frame.scatter
     rank = jnp.arange(BLOBS, dtype=jnp.float32)
     reach = 2 * jnp.minimum(rank, 1)
-    flux = jnp.where(rank < p.count, jnp.exp(-0.7 * frame.depth * faintness * reach / 2), 0)
+    flux = jnp.where(rank < p.count, jnp.exp(-frame.depth * faintness * reach / 2), 0)
     x, y = reach * (along - 0.5), reach * (across - 0.5) * p.flattening
     return Source(jnp.zeros_like(frame.x), Blobs(x, y, p.width * size**2, flux), 1.0, 0.2)
 
@@ -51,23 +51,23 @@ def jet(frame: Frame) -> Source:
     p = choose(
         frame.dice,
         bend=(-0.8, 0.8),
-        wiggle=Log(0.01, 0.15),
+        wiggle=Log(0.015, 0.2),
         waves=(4, 16),
         phase=(0, TURN),
-        opening=Log(0.025, 0.2),
+        opening=Log(0.03, 0.22),
         collimation=(0.6, 1.1),
         onset=Log(0.02, 0.3),
-        fading=(0.3, 0.9),
+        fading=(0.3, 1.0),
         limb=(-1, 1.6),
-        knots=Log(1, 20),
+        knots=Log(2, 40),
         counterjet=Log(1e-4, 0.3),
     )
     # Four lanes: two limbs, a spine that holds the knots, and the counter-jet.
     lane, step = np.divmod(np.arange(BLOBS), BLOBS // 4)
     t = jnp.asarray((step + 0.5) / (BLOBS // 4), jnp.float32)
     s = t * t
-    side = np.float32([-1, 1, 0, 0])[lane]
-    direction = np.float32([1, 1, 1, -0.6])[lane]
+    side = np.array([-1, 1, 0, 0], np.float32)[lane]
+    direction = np.array([1, 1, 1, -0.6], np.float32)[lane]
     limb = jnp.clip(p.limb, 0, 1)
     radius = p.opening * s**p.collimation
     wave = jnp.sin(p.waves * t + p.phase)
@@ -80,7 +80,10 @@ def jet(frame: Frame) -> Source:
     flux *= jnp.where(is_knot, 6 * p.knots * frame.scatter[3], 1 + 0.5 * side * wave)
     flux *= jnp.where(lane == 3, p.counterjet, 1)
     return Source(
-        jnp.zeros_like(frame.x), Blobs(direction * s, direction * y, width, flux), 1.0, 0.45
+        jnp.zeros_like(frame.x),
+        Blobs(1.5 * direction * s, 1.5 * direction * y, 1.5 * width, flux),
+        1.0,
+        0.45,
     )
 
 
@@ -88,44 +91,46 @@ def plumes(frame: Frame) -> Source:
     """Twin jets that flare into plumes (Fanaroff-Riley I), often swept back into tails."""
     p = choose(
         frame.dice,
-        sweep=(-1.45, 1.45),
-        twist=(-0.8, 0.8),
-        wiggle=Log(0.03, 0.2),
+        sweep=(-1.55, 1.55),
+        twist=(-1.2, 1.2),
+        wiggle=Log(0.06, 0.35),
         waves=(4, 12),
         phase=(0, TURN),
         opening=Log(0.06, 0.25),
-        flare=Log(0.05, 0.5),
+        flare=Log(0.04, 0.35),
         fading=(0.1, 0.6),
         asymmetry=(0, 0.6),
     )
-    side = np.repeat(np.float32([1, -1]), BLOBS // 2)
+    side = np.repeat(np.array([1, -1], np.float32), BLOBS // 2)
     s = jnp.asarray(np.tile(np.linspace(0.003, 1, BLOBS // 2), 2), jnp.float32)
     heading = (p.sweep**3 + side * p.twist) * s / (1 + s)
     flared = s * s / (s * s + p.flare**2)
     radius = p.opening * (0.08 + flared) * (0.3 + 0.7 * s)
     meander = p.wiggle * s * jnp.sin(p.waves * s + side * p.phase)
-    x = side * s * jnp.cos(heading) + 1.5 * radius * flared * (frame.scatter[0] - 0.5)
-    y = s * jnp.sin(heading) + meander + 1.5 * radius * flared * (frame.scatter[1] - 0.5)
+    along, across, size, brightness = frame.scatter
+    x = side * s * jnp.cos(heading) + 2 * radius * flared * (along - 0.5)
+    y = s * jnp.sin(heading) + meander + 2 * radius * flared * (across - 0.5)
     flux = radius * (0.2 + flared) * (1 - s**4) * jnp.exp(-p.fading * frame.depth * s)
-    blobs = Blobs(x, y, radius * (0.25 + 0.5 * frame.scatter[2]), flux * (1 + side * p.asymmetry))
-    return Source(jnp.zeros_like(frame.x), blobs, 1.0, 0.4)
+    flux *= (1 + side * p.asymmetry) * (1.1 - flared + 3 * brightness**3)
+    blobs = Blobs(x, y, radius * (0.2 + 0.35 * size), flux)
+    return Source(jnp.zeros_like(frame.x), blobs, 1.0, 0.5)
 
 
 def lobes(frame: Frame) -> Source:
     """Two sharp-edged lobes with hotspots at their ends (Fanaroff-Riley II), and a thin jet."""
     p = choose(
         frame.dice,
-        length=(0.25, 0.6),
-        girth=Log(0.12, 0.45),
+        length=(0.22, 0.55),
+        girth=Log(0.15, 0.55),
         shorter=(0.6, 1),
         fainter=Log(0.35, 1.5),
         bend=(-0.25, 0.25),
-        backflow=(-0.35, 0.35),
-        warp=(0.03, 0.08),
-        ageing=(0.5, 4),
+        backflow=(-0.8, 0.8),
+        warp=(0.04, 0.11),
+        ageing=(0.5, 5),
         hotspot=Log(0.006, 0.04),
-        jet=Log(1e-4, 0.03),
-        contrast=Log(0.4, 25),
+        jet=Log(3e-4, 0.03),
+        contrast=Log(0.7, 40),
     )
     x = frame.x + p.warp * frame.fields.warp_x
     y = frame.y + p.warp * frame.fields.warp_y
@@ -134,14 +139,14 @@ def lobes(frame: Frame) -> Source:
     inside = 1 - ((out - 1 + p.length) / p.length) ** 2 - (y / p.girth) ** 2
     ageing = jnp.exp(p.ageing * (jnp.minimum(out, 1) - 1) / (2 * p.length))
     body = chord(inside, 0.1 + 2 * frame.resolution / p.girth) * ageing
-    body *= jnp.where(x > 0, 1, 1 + (p.fainter - 1) * jnp.minimum(3 * out, 1))
+    body *= jnp.where(x > 0, 1, p.fainter) * out / (out + 0.15)
 
     index = np.arange(BLOBS)
     is_spot = index < 8
     side = np.where(is_spot & (index % 2 == 1), -1, 1).astype(np.float32)
-    spread = np.where(is_spot, 0.08 + 0.1 * (index // 2), 0).astype(np.float32)
+    spread = np.where(is_spot, 0.06 + 0.07 * (index // 2), 0).astype(np.float32)
     along, across, size, brightness = frame.scatter
-    s = jnp.where(is_spot, 0.92 - spread * along, np.float32(0.9 * index / BLOBS))
+    s = jnp.where(is_spot, 0.9 - spread * along, (0.9 * index / BLOBS).astype(np.float32))
     blobs = Blobs(
         s * jnp.where(side > 0, 1, -p.shorter),
         p.bend * s * s + 2 * spread * p.girth * (across - 0.5),
@@ -156,20 +161,20 @@ def shell(frame: Frame) -> Source:
     p = choose(
         frame.dice,
         flattening=(0.7, 1),
-        warp=Log(0.015, 0.12),
-        hollow=(0.45, 0.92),
-        lopsided=(0, 1.5),
+        warp=Log(0.02, 0.16),
+        hollow=(0.55, 0.95),
+        lopsided=(0, 2),
         barrel=(-1.2, 1.2),
-        patchy=(0.1, 0.8),
+        patchy=(0.2, 1.3),
         ring=(-1, 1.5),
         nebula=Log(0.01, 2),
         arc=Log(0.004, 0.03),
-        contrast=Log(0.1, 2),
+        contrast=Log(0.3, 10),
     )
     x = frame.x + p.warp * frame.fields.warp_x
     y = frame.y / p.flattening + p.warp * frame.fields.warp_y
     r2 = (x * x + y * y) / 0.8
-    soft = 0.02 + 2 * frame.resolution
+    soft = 0.04 + 2 * frame.resolution
     body = chord(1 - r2, soft) - chord(p.hollow - r2, soft)
     body = body * (1 + jnp.clip(p.ring, 0, 1) * (jnp.minimum(r2, 1) - 1))
     body += 0.3 * p.nebula**2 * jnp.exp(-12 * r2)
@@ -212,7 +217,7 @@ def disc(frame: Frame) -> Source:
         frame.dice,
         flattening=(0.2, 1),
         winding=(2.5, 8),
-        arms=(0, 1.6),
+        arms=(0.2, 2),
         scale=(0.2, 0.6),
         ring=(-0.6, 0.7),
         regions=Log(15, 500),
