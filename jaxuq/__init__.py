@@ -1,0 +1,35 @@
+"""Images with error bars that hold, from linear measurements."""
+
+from jaxuq import radio
+from jaxuq.calibration.calibrate import calibrate
+from jaxuq.calibration.calibrated import Calibrated, Guarantee
+from jaxuq.calibration.rules import CRC, RCPS, images_needed
+from jaxuq.core.protocols import (
+    Observation,
+    Operator,
+    Prior,
+    ProximalPrior,
+    Reconstructor,
+    Rule,
+    Sampler,
+    SmoothPrior,
+    Uncertainty,
+)
+from jaxuq.core.pytree import pytree, static
+from jaxuq.core.results import Draws, Estimate, Interval
+from jaxuq.core.status import MethodFailed, Status
+from jaxuq.intervals.summaries import Quantiles, Spread
+from jaxuq.observations.compressed import Compressed
+from jaxuq.observations.measurements import Measurements
+from jaxuq.operators.linear import Linear
+from jaxuq.operators.masked_fourier import MaskedFourier
+from jaxuq.operators.nufft import NUFFT
+from jaxuq.priors.gaussian import GaussianPrior
+from jaxuq.priors.multiscale import MultiscalePrior
+from jaxuq.priors.positive import Positive
+from jaxuq.priors.wavelet import WaveletPrior
+from jaxuq.reconstructors.map import MAP
+from jaxuq.reconstructors.proximal import FISTA, ForwardBackward
+from jaxuq.reconstructors.quasi_newton import LBFGS
+from jaxuq.samplers.bootstrap import Bootstrap
+from jaxuq.samplers.transforms import Flip, Shelf, Shift, Turn

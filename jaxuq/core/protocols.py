@@ -92,3 +92,31 @@ class Rule(Protocol):
     """Turns scores (images, pixels) into the least scale whose miss rate is acceptable."""
 
     def __call__(self, scores: Any, mask: Any = None, /) -> Any: ...
+
+
+class Prior(Protocol):
+    """A density exp(-g(x)) on images. `MAP` needs it to be smooth, proximal or both."""
+
+    def potential(self, x: Array) -> Array:
+        """g(x)."""
+
+    def adapt(self, obs: Observation) -> Self:
+        """The prior with its automatic settings chosen for this observation."""
+
+    def rescale(self, s: ArrayLike) -> Self:
+        """The same prior, for x / s."""
+
+
+@runtime_checkable
+class SmoothPrior(Prior, Protocol):
+    def gradient(self, x: Array) -> Array:
+        """The gradient of g. `jax.grad(self.potential)(x)` will do."""
+
+    def curvature(self, shape: Shape) -> Array:
+        """A Fourier-diagonal upper bound on the Hessian of g, laid out as `fftn` of an image."""
+
+
+@runtime_checkable
+class ProximalPrior(Prior, Protocol):
+    def prox(self, x: Array, step: ArrayLike) -> Array:
+        """The z that minimises step g(z) + |z - x|^2 / 2."""

@@ -39,7 +39,8 @@ class Measurements:
     ) -> None:
         if jax.tree_util.all_leaves([operator]):
             raise TypeError("the operator must be a pytree: use jaxuq.Linear or @jaxuq.pytree")
-        model = jax.eval_shape(_forward, operator, jax.ShapeDtypeStruct(operator.shape, float))
+        image = jax.ShapeDtypeStruct(operator.shape, jnp.result_type(float))
+        model = jax.eval_shape(_forward, operator, image)
         require_shape("the data", data, model.shape)
         if np.iscomplexobj(data) and not jnp.issubdtype(model.dtype, jnp.complexfloating):
             raise ValueError("the data are complex, but the operator's output is real")

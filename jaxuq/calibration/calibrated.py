@@ -1,0 +1,80 @@
+"""Error bars bound to their calibration."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxuq.core.protocols import Observation, Uncertainty
+from jaxuq.core.pytree import pytree, static
+from jaxuq.core.results import Interval
+
+
+@pytree
+class BandScales:
+    """A factor on the widths for each band of estimated brightness."""
+
+    edges: Array  # between the bands, in units of the noise
+    scales: Array
+
+    def __call__(self, interval: Interval, noise: Array) -> Interval:
+        scale = self.scales[band_of(interval.center, noise, self.edges)]
+        below, above = scale * interval.below, scale * interval.above
+        return Interval(interval.center, below, above, interval.status)
+
+
+@pytree
+class Guarantee:
+    """What a calibration promises, and for what. `str` puts it in words."""
+
+    separate: Array  # for each edge, whether the bands it divides were calibrated separately
+    source: Array  # pixels truly brighter than this times the noise are covered too; may be inf
+    noise: Array  # of the instrument
+    dof: Array
+    edges: tuple[float, ...] = static()
+    shape: tuple[int, ...] = static()
+    images: int = static()
+    rule: str = static()
+    population: str = static()
+
+    def __str__(self) -> str:
+        edges = [f"{edge:g}" for edge in np.compress(self.separate, self.edges)]
+        places = [
+            f"in each band of estimated brightness (divided at {', '.join(edges)} times the noise)"
+            if edges
+            else "over all values"
+        ]
+        if 0 < self.source < np.inf:
+            places.append(f"on pixels truly brighter than {self.source:g} times the noise")
+        return (
+            f"The intervals cover the truth {self.rule}, {' and '.join(places)}. This holds for "
+            f"images drawn like {self.population} ({self.images} were used), seen through the same "
+            f"instrument ({self.dof} real measurements, noise {self.noise:.3g})."
+        )
+
+
+@pytree
+class Calibrated:
+    """An Uncertainty whose widths were scaled by `calibrate`."""
+
+    method: Uncertainty
+    adjustment: BandScales
+    guarantee: Guarantee
+
+    @property
+    def target(self) -> object:
+        return getattr(self.method, "target", None)
+
+    def __call__(self, key: Array, obs: Observation) -> Interval:
+        if obs.shape != self.guarantee.shape:
+            raise ValueError(f"calibrated for images of {self.guarantee.shape}, not {obs.shape}")
+        # Not one jit: the method's program, compiled during calibration, is used again.
+        return _adjust(self.adjustment, self.method(key, obs), obs.noise)
+
+
+def band_of(values: Array, noise: Array, edges: Array) -> Array:
+    """How many of `edges` the magnitude of each value exceeds, in units of the noise."""
+    return jnp.sum(jnp.abs(values / noise)[..., None] > edges, axis=-1)
+
+
+_adjust = jax.jit(BandScales.__call__)

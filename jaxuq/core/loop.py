@@ -1,0 +1,84 @@
+"""The one loop that every solver runs in, and the gradient through its result."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxuq.core.arrays import vary_like
+from jaxuq.core.pytree import assign, pytree, static
+from jaxuq.core.status import Status
+
+State = TypeVar("State")
+
+FIRST_CHECK = 10  # steps, and the least between two checks
+
+
+@pytree
+class Stop:
+    """Stop when the last fifth of all steps changed the image by under `tolerance`.
+
+    The change is relative and summed in absolute value, so that faint, wide emission counts. A
+    window that grows tells slow progress from none. With tolerance 0 the loop always takes
+    `max_steps`, and that is no failure.
+    """
+
+    tolerance: ArrayLike
+    max_steps: int = static()
+
+    def __init__(self, tolerance: Any, max_steps: int) -> None:
+        if max_steps < 1:
+            raise ValueError(f"max_steps must be at least 1, not {max_steps}")
+        if not isinstance(tolerance, jax.core.Tracer) and not 0 <= tolerance < 1:
+            raise ValueError(f"tolerance must be at least 0 and under 1, not {tolerance}")
+        assign(self, tolerance=tolerance, max_steps=max_steps)
+
+
+def iterate(
+    step: Callable[[State], State],
+    state: State,
+    stop: Stop,
+    image: Callable[[State], Array],
+    ready: Callable[[State], Any] = lambda _: True,
+) -> tuple[State, Status]:
+    """Repeat `step` until `image(state)` settles while `ready(state)`."""
+
+    def advance(carry: Any) -> Any:
+        state, count, _ = carry
+        more = jnp.minimum(jnp.maximum(count // 4, FIRST_CHECK), stop.max_steps - count)
+        after = lax.fori_loop(0, more, lambda _, s: vary_like(step(s), s), state)
+        change = jnp.abs(image(after) - image(state)).sum()
+        settled = (change <= stop.tolerance * jnp.abs(image(after)).sum()) & ready(state)
+        done = (settled & (stop.tolerance > 0)) | ~jnp.isfinite(change)
+        return after, count + more, done
+
+    unfinished = lambda carry: (carry[1] < stop.max_steps) & ~carry[2]
+    start = vary_like((state, jnp.int32(0), jnp.bool_(False)), stop)
+    state, _, done = lax.while_loop(unfinished, advance, start)
+    diverged = ~jnp.isfinite(image(state)).all()
+    return state, Status(diverged=diverged, step_limit=~done & (stop.tolerance > 0))
+
+
+def implicit(
+    condition: Callable[[State], State],
+    solution: State,
+    solve: Callable[[Callable[[State], State], State], State],
+) -> State:
+    """`solution`, with the derivatives that follow from `condition(solution) = 0`.
+
+    `solve(matvec, b)` inverts the condition's Jacobian or its transpose. No iterate is stored.
+    """
+    tangent = lambda matvec, b: lax.custom_linear_solve(matvec, b, solve, solve)
+    return lax.custom_root(condition, lax.stop_gradient(solution), lambda _, x: x, tangent)
+
+
+def batch_size(shape: tuple[int, ...]) -> int:
+    """How many images of this shape to work on at once.
+
+    A CPU is fastest on one image that stays in its cache. An accelerator needs filling.
+    """
+    return 1 if jax.default_backend() == "cpu" else max(1, min(2**21 // math.prod(shape), 32))

@@ -1,0 +1,80 @@
+"""Error bars from a sampler's draws. They are heuristic until they are calibrated."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxuq.core.arrays import rms
+from jaxuq.core.protocols import Observation, Sampler
+from jaxuq.core.pytree import as_pytree, assign, is_traced, pytree
+from jaxuq.core.results import Interval
+from jaxuq.core.status import Status
+
+Target = Callable[[Array], Array]
+
+FLOOR = 0.1
+
+
+@pytree
+class Spread:
+    """The Uncertainty whose half-width is the rms distance of the draws from their centre.
+
+    `target` is any function of the image, such as beam convolution or a flux; the interval is for
+    its value. Positivity can make all draws equal, so `floor` times what white noise of
+    `obs.noise` does to the target is added in quadrature.
+    """
+
+    sampler: Sampler
+    target: Target | None
+    floor: float
+
+    def __init__(
+        self, sampler: Sampler, *, target: Target | None = None, floor: float = FLOOR
+    ) -> None:
+        if not is_traced(floor) and not 0 <= floor < float("inf"):
+            raise ValueError(f"floor must be finite and not negative, not {floor}")
+        assign(self, sampler=as_pytree(sampler), target=as_pytree(target), floor=floor)
+
+    @jax.jit
+    def __call__(self, key: Array, obs: Observation) -> Interval:
+        draws = self.sampler(key, obs)
+        if self.target is None:
+            center, values, noise = draws.center, draws.images, obs.noise
+        else:
+            # Several probes, since a target may be a single number.
+            white = jax.random.normal(jax.random.key(0), (4, *obs.shape), obs.dtype)
+            probes = draws.center + obs.noise * white
+            images = jnp.concatenate([draws.center[None], probes, draws.images])
+            values = jax.vmap(self.target)(images)
+            center, noise, values = values[0], rms(values[1:5] - values[0]), values[5:]
+        below, above = (jnp.hypot(w, self.floor * noise) for w in self._widths(values - center))
+        return Interval(center, below, above, draws.status | Status.of(center, below, above))
+
+    def _widths(self, errors: Array) -> tuple[Array, Array]:
+        return (rms(errors, axis=0),) * 2
+
+
+@pytree
+class Quantiles(Spread):
+    """Like `Spread`, but from the alpha / 2 to the 1 - alpha / 2 quantile of the draws."""
+
+    alpha: float
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        alpha: float = 0.1,
+        *,
+        target: Target | None = None,
+        floor: float = FLOOR,
+    ) -> None:
+        if not is_traced(alpha) and not 0 < alpha < 1:
+            raise ValueError(f"alpha must be between 0 and 1, not {alpha}")
+        super().__init__(sampler, target=target, floor=floor)
+        assign(self, alpha=alpha)
+
+    def _widths(self, errors: Array) -> tuple[Array, Array]:
+        low, high = jnp.quantile(errors, jnp.array([self.alpha / 2, 1 - self.alpha / 2]), axis=0)
+        return jax.nn.relu(-low), jax.nn.relu(high)

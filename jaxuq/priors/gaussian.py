@@ -1,0 +1,49 @@
+"""The Gaussian prior, whose posterior is known exactly."""
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxuq.core.arrays import dot, filter_image, require_shape
+from jaxuq.core.protocols import Observation, Shape
+from jaxuq.core.pytree import assign, pytree, replace, require_positive
+
+
+@pytree
+class GaussianPrior:
+    """g(x) = sum |F x|^2 / (2 variance), with F the orthonormal FFT.
+
+    `variance` is a number for white noise, or a power spectrum laid out as `fftn` of an image.
+    """
+
+    variance: Array
+
+    def __init__(self, variance: ArrayLike) -> None:
+        require_positive(variance=variance)
+        assign(self, variance=jnp.asarray(variance, float))
+
+    def potential(self, x: Array) -> Array:
+        return dot(x, self.gradient(x)) / 2
+
+    def gradient(self, x: Array) -> Array:
+        return self._filter(x, self.curvature(x.shape))
+
+    def prox(self, x: Array, step: ArrayLike) -> Array:
+        return self._filter(x, 1 / (1 + step * self.curvature(x.shape)))
+
+    def curvature(self, shape: Shape) -> Array:
+        if self.variance.ndim == 0:
+            return jnp.broadcast_to(1 / self.variance, shape)
+        require_shape("the power spectrum", self.variance, shape)
+        # A real image has the same power at k and -k.
+        mirrored = jnp.roll(jnp.flip(self.variance), 1, tuple(range(len(shape))))
+        return (1 / self.variance + 1 / mirrored) / 2
+
+    def adapt(self, obs: Observation) -> "GaussianPrior":
+        return self
+
+    def rescale(self, s: ArrayLike) -> "GaussianPrior":
+        return replace(self, variance=self.variance / s / s)
+
+    def _filter(self, x: Array, response: Array) -> Array:
+        return x * response if self.variance.ndim == 0 else filter_image(x, response)

@@ -1,0 +1,119 @@
+"""Forward-backward splitting and FISTA (Beck and Teboulle 2009)."""
+
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxuq.core.arrays import divide, dot, vary_like
+from jaxuq.core.loop import Stop, implicit, iterate
+from jaxuq.core.protocols import Observation, ProximalPrior
+from jaxuq.core.pytree import pytree
+from jaxuq.core.status import Status
+from jaxuq.reconstructors.problem import Problem
+
+COOLING = 0.97  # of the prior's excess strength, each step
+POWER_STEPS = 30
+
+Point = tuple[Array, Array]  # the image, and the dual variable of positivity
+
+
+class _State(NamedTuple):
+    point: Point
+    ahead: Array  # where the next step starts
+    momentum: Array
+    boost: Array  # on the prior's strength; it falls to 1
+
+
+@pytree
+class FISTA:
+    """x <- prox(z - gradient(z) / L), from a point z that runs ahead of x.
+
+    Momentum restarts when it points uphill (O'Donoghue and Candes 2015). The prior starts strong
+    and relaxes geometrically, so bright sources are placed before faint ones.
+    """
+
+    accelerated: ClassVar[bool] = True
+
+    def __call__(self, problem: Problem, start: Array, stop: Stop) -> tuple[Array, Status]:
+        fixed = lax.stop_gradient(problem)
+        lipschitz = operator_norm(fixed.obs)
+        if fixed.prior is not None and not isinstance(fixed.prior, ProximalPrior):
+            lipschitz += fixed.prior.curvature(start.shape).max()
+        size = (1 if self.accelerated else 1.8) / lipschitz
+        first = vary_like((start, jnp.zeros_like(start)), problem)
+        point, status = self._run(
+            lambda p, boost: _step(fixed, p, size, boost), first, _boost(fixed, start, size), stop
+        )
+
+        def solve(matvec: Callable[[Point], Point], b: Point) -> Point:
+            step = lambda p, _: jax.tree.map(lambda p, m, b: p - m + b, p, matvec(p), b)
+            return self._run(step, b, jnp.ones(()), stop)[0]
+
+        change = lambda p: jax.tree.map(jnp.subtract, p, _step(problem, p, size, 1))
+        return implicit(change, point, solve)[0], status
+
+    def _run(
+        self, step: Callable[[Point, Array], Point], first: Point, boost: Array, stop: Stop
+    ) -> tuple[Point, Status]:
+        def advance(state: _State) -> _State:
+            point = step((state.ahead, state.point[1]), state.boost)
+            move = point[0] - state.point[0]
+            keep = self.accelerated & (dot(state.ahead - point[0], move) <= 0)
+            before = jnp.where(keep, state.momentum, 1)
+            momentum = (1 + jnp.sqrt(1 + 4 * before**2)) / 2
+            ahead = point[0] + (before - 1) / momentum * move
+            return _State(point, ahead, momentum, jnp.maximum(cooling * state.boost, 1))
+
+        # However few the steps, the second half of them solve the problem that was set.
+        cooling = jnp.minimum(COOLING, boost ** (-1 / max(stop.max_steps // 2, 1)))
+        state = _State(first, first[0], jnp.ones(()), boost)
+        state, status = iterate(advance, state, stop, lambda s: s.point[0], lambda s: s.boost == 1)
+        return state.point, status
+
+
+@pytree
+class ForwardBackward(FISTA):
+    """x <- prox(x - 1.8 gradient(x) / L): FISTA without momentum. Slower, but never uphill."""
+
+    accelerated: ClassVar[bool] = False
+
+
+def operator_norm(obs: Observation) -> Array:
+    """An upper estimate of the largest eigenvalue of `obs.normal`, by the Lanczos method."""
+
+    def step(carry: tuple[Array, Array, Array], _: None) -> tuple[tuple, tuple[Array, Array]]:
+        vector, previous, beta = carry
+        image = obs.normal(vector) - beta * previous
+        alpha = dot(image, vector)
+        image -= alpha * vector
+        beta = jnp.sqrt(dot(image, image))
+        return (divide(image, beta), vector, beta), (alpha, beta)
+
+    vector = jax.random.normal(jax.random.key(0), obs.shape, obs.dtype)
+    first = vary_like((vector / jnp.sqrt(dot(vector, vector)), 0 * vector, jnp.zeros(())), obs)
+    alpha, beta = lax.scan(step, first, length=POWER_STEPS)[1]
+    tridiagonal = jnp.diag(alpha) + jnp.diag(beta[:-1], -1)
+    return 1.02 * jnp.linalg.eigvalsh(tridiagonal, symmetrize_input=False)[-1]
+
+
+def _step(problem: Problem, point: Point, size: Array, boost: Array | int) -> Point:
+    x, dual = point
+    descent = problem.descent(x)
+    if not isinstance(problem.prior, ProximalPrior):
+        return problem.project(x + size * (descent - problem.prior_gradient(x))), 0 * dual
+    if not problem.positive:
+        return problem.prior.prox(x + size * descent, size * boost), 0 * dual
+    # Two proximal maps do not compose. One round of Dykstra's method a step, with its dual
+    # variable carried along, has the exact minimiser as its fixed point.
+    free = problem.prior.prox(x + size * descent - dual, size * boost) + dual
+    return problem.project(free), free - problem.project(free)
+
+
+def _boost(problem: Problem, start: Array, size: Array) -> Array:
+    """A strength at which the prior holds back a few per cent of the first step's peak."""
+    if not isinstance(problem.prior, ProximalPrior):
+        return jnp.ones(())
+    return jnp.maximum(0.03 * jnp.abs(problem.descent(start)).max(), 1)

@@ -1,0 +1,121 @@
+"""Projected, preconditioned L-BFGS for smooth priors."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxuq.core.arrays import divide, dot, filter_image, vary_like
+from jaxuq.core.conjugate_gradients import conjugate_gradients
+from jaxuq.core.loop import Stop, implicit, iterate
+from jaxuq.core.pytree import pytree
+from jaxuq.core.status import Status
+from jaxuq.reconstructors.problem import Problem
+
+MEMORY = 3
+# The prior's curvature is a bound, met only in empty sky, and the spectrum is blurred.
+PRIOR_SHARE, SPECTRUM_FLOOR = 0.3, 0.3
+
+
+class _State(NamedTuple):
+    x: Array
+    descent: Array  # of the data term
+    gradient: Array
+    moves: Array  # the last few, in a ring
+    changes: Array  # of the gradient over those moves
+    inverse_curvatures: Array  # 1 / <move, change>, and 0 for an empty place
+    newest: Array
+    scale: Array  # on the preconditioner
+    refused: Array  # the last move
+
+
+@pytree
+class LBFGS:
+    """Quasi-Newton steps (Liu and Nocedal 1989) at one operator call each, with no line search.
+
+    It starts from the inverse of a Fourier-diagonal Hessian, which evens out the coverage. Under
+    positivity, pixels held at zero sit out, and bright ones take longer steps. A move that
+    overshoots is not taken, but its curvature is kept.
+    """
+
+    def __call__(self, problem: Problem, start: Array, stop: Stop) -> tuple[Array, Status]:
+        fixed = lax.stop_gradient(problem)
+        response = SPECTRUM_FLOOR + fixed.obs.spectrum()
+        if fixed.prior is not None:
+            response += PRIOR_SHARE * fixed.prior.curvature(start.shape)
+        precondition = lambda scale: lambda v: scale * filter_image(scale * v, 1 / response)
+
+        def step(state: _State) -> _State:
+            free, stride = _freedom(fixed, state.x, state.gradient)
+            return _advance(fixed, state, free, precondition(stride))
+
+        # With no gradient yet the first move is zero, and computes it.
+        zero, empty = jnp.zeros_like(start), jnp.zeros((MEMORY, *start.shape), start.dtype)
+        memory = empty, empty, jnp.zeros(MEMORY, start.dtype), jnp.int32(0)
+        state = _State(start, fixed.descent(start), zero, *memory, jnp.ones(()), jnp.bool_(False))
+        state, status = iterate(step, vary_like(state, problem), stop, lambda s: s.x)
+        free, stride = _freedom(fixed, state.x, state.gradient)
+
+        def condition(x: Array) -> Array:
+            inside = jnp.where(free, x, state.x)
+            return jnp.where(free, problem.prior_gradient(inside) - problem.descent(inside), x)
+
+        def solve(matvec: Callable[[Array], Array], b: Array) -> Array:
+            inside = conjugate_gradients(matvec, b * free, precondition(stride), stop)
+            return jnp.where(free, inside, b)
+
+        return implicit(condition, state.x, solve), status
+
+
+def _freedom(problem: Problem, x: Array, gradient: Array) -> tuple[Array, Array]:
+    """Which pixels may move, and the root of how much more readily than others."""
+    if not problem.positive:
+        return jnp.ones_like(x, bool), jnp.ones_like(x)
+    free = (x > 0) | (gradient < 0)
+    return free, free * jnp.sqrt(jnp.sqrt(1 + x))
+
+
+def _direction(state: _State, gradient: Array, precondition: Callable[[Array], Array]) -> Array:
+    """The inverse Hessian times the gradient, by the two-loop recursion."""
+    places = [(state.newest - age) % MEMORY for age in range(MEMORY)]
+    q, shares = gradient, []
+    for i in places:
+        shares.append(state.inverse_curvatures[i] * dot(state.moves[i], q))
+        q -= shares[-1] * state.changes[i]
+    q = state.scale * precondition(q)
+    for i, share in zip(reversed(places), reversed(shares), strict=True):
+        q += (share - state.inverse_curvatures[i] * dot(state.changes[i], q)) * state.moves[i]
+    return q
+
+
+def _advance(
+    problem: Problem, state: _State, free: Array, precondition: Callable[[Array], Array]
+) -> _State:
+    direction = free * _direction(state, free * state.gradient, precondition)
+    direction = problem.project(state.x - direction) - state.x
+    normal = problem.obs.normal(direction)
+    slope = dot(state.gradient, direction)
+    length = jnp.clip(divide(-slope, dot(direction, normal)), 0, 1)
+    move = length * direction
+    x, descent = problem.project(state.x + move), state.descent - length * normal
+    gradient = problem.prior_gradient(x) - descent
+    change = gradient - state.gradient
+
+    curvature = dot(move, change)
+    refused = (length > 0) & (dot(gradient, direction) > -0.8 * slope)
+    scale = jnp.where(curvature > 0, divide(curvature, dot(change, precondition(change))), state.scale)
+    newest = (state.newest + 1) % MEMORY
+    inverse = state.inverse_curvatures * (slope < 0)  # uphill: forget, and descend steeply next
+    keep = lambda old, new: jnp.where(refused, old, new)
+    return _State(
+        keep(state.x, x),
+        keep(state.descent, descent),
+        keep(state.gradient, gradient),
+        state.moves.at[newest].set(move),
+        state.changes.at[newest].set(change),
+        inverse.at[newest].set(jnp.maximum(divide(1, curvature), 0)),
+        newest,
+        jnp.where(refused | (slope > 0), jnp.minimum(scale, state.scale) / 2, scale),
+        refused,
+    )
