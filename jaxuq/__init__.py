@@ -18,6 +18,7 @@ from jaxuq.core.protocols import (
 from jaxuq.core.pytree import pytree, static
 from jaxuq.core.results import Draws, Estimate, Interval
 from jaxuq.core.status import MethodFailed, Status
+from jaxuq.defaults import reconstruct
 from jaxuq.intervals.summaries import Quantiles, Spread
 from jaxuq.observations.compressed import Compressed
 from jaxuq.observations.measurements import Measurements
@@ -33,3 +34,50 @@ from jaxuq.reconstructors.proximal import FISTA, ForwardBackward
 from jaxuq.reconstructors.quasi_newton import LBFGS
 from jaxuq.samplers.bootstrap import Bootstrap
 from jaxuq.samplers.transforms import Flip, Shelf, Shift, Turn
+
+__all__ = [
+    "CRC",
+    "FISTA",
+    "LBFGS",
+    "MAP",
+    "NUFFT",
+    "RCPS",
+    "Bootstrap",
+    "Calibrated",
+    "Compressed",
+    "Draws",
+    "Estimate",
+    "Flip",
+    "ForwardBackward",
+    "GaussianPrior",
+    "Guarantee",
+    "Interval",
+    "Linear",
+    "MaskedFourier",
+    "Measurements",
+    "MethodFailed",
+    "MultiscalePrior",
+    "Observation",
+    "Operator",
+    "Positive",
+    "Prior",
+    "ProximalPrior",
+    "Quantiles",
+    "Reconstructor",
+    "Rule",
+    "Sampler",
+    "Shelf",
+    "Shift",
+    "SmoothPrior",
+    "Spread",
+    "Status",
+    "Turn",
+    "Uncertainty",
+    "WaveletPrior",
+    "calibrate",
+    "images_needed",
+    "pytree",
+    "radio",
+    "reconstruct",
+    "static",
+]

@@ -118,7 +118,9 @@ def _scale(trials: Trials, rule: Rule, labels: np.ndarray, first: int, last: int
 def _why_infinite(trials: Trials, needed: int) -> str:
     if failed := int(trials.failed.sum()):
         problems = "; ".join(trials.status.problems())
-        return f"the method failed on {failed} of {len(trials.failed)} calibration images: {problems}"
+        return (
+            f"the method failed on {failed} of {len(trials.failed)} calibration images: {problems}"
+        )
     return (
         "no finite scale gives the coverage: the method's widths are zero where it is wrong. Give "
         f"them a floor, or use well over the {needed} images that the rule needs"

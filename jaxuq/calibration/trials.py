@@ -49,7 +49,9 @@ class Trials:
 def images(truths: Any, shape: Shape) -> Iterator[np.ndarray]:
     """The images, one by one, of an array or of an iterable of images or batches."""
     if isinstance(truths, Iterator):
-        raise TypeError("the truths are read more than once: pass an array or a list, not an iterator")
+        raise TypeError(
+            "the truths are read more than once: pass an array or a list, not an iterator"
+        )
     for item in truths:
         batch = np.asarray(item)
         if batch.shape != shape and batch.shape[1:] != shape:
@@ -96,7 +98,9 @@ def run_trials(
     return Trials(rows[0], rows[1], rows[2], failed, statuses, first[0].shape == obs.shape)
 
 
-def _in_parallel(function: Callable[[Any], Any], jobs: Iterable[Any], workers: int) -> Iterator[Any]:
+def _in_parallel(
+    function: Callable[[Any], Any], jobs: Iterable[Any], workers: int
+) -> Iterator[Any]:
     """`map`, in order, with few jobs in flight. The first runs alone, to compile only once."""
     jobs = iter(jobs)
     yield function(next(jobs))

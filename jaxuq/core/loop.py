@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.typing import ArrayLike
 
 from jaxuq.core.arrays import vary_like
-from jaxuq.core.pytree import assign, pytree, static
+from jaxuq.core.pytree import assign, is_traced, pytree
 from jaxuq.core.status import Status
 
 State = TypeVar("State")
@@ -27,15 +26,15 @@ class Stop:
     `max_steps`, and that is no failure.
     """
 
-    tolerance: ArrayLike
-    max_steps: int = static()
+    tolerance: Array
+    max_steps: Array
 
-    def __init__(self, tolerance: Any, max_steps: int) -> None:
-        if max_steps < 1:
+    def __init__(self, tolerance: Any, max_steps: Any) -> None:
+        if not is_traced(max_steps) and not 1 <= max_steps < 2**31:
             raise ValueError(f"max_steps must be at least 1, not {max_steps}")
-        if not isinstance(tolerance, jax.core.Tracer) and not 0 <= tolerance < 1:
+        if not is_traced(tolerance) and not 0 <= tolerance < 1:
             raise ValueError(f"tolerance must be at least 0 and under 1, not {tolerance}")
-        assign(self, tolerance=tolerance, max_steps=max_steps)
+        assign(self, tolerance=jnp.float32(tolerance), max_steps=jnp.int32(max_steps))
 
 
 def iterate(

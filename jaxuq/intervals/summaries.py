@@ -8,8 +8,8 @@ from jax import Array
 
 from jaxuq.core.arrays import rms
 from jaxuq.core.protocols import Observation, Sampler
-from jaxuq.core.pytree import as_pytree, assign, is_traced, pytree
-from jaxuq.core.results import Interval
+from jaxuq.core.pytree import as_pytree, assign, is_traced, pytree, replace
+from jaxuq.core.results import Draws, Interval
 from jaxuq.core.status import Status
 
 Target = Callable[[Array], Array]
@@ -37,15 +37,17 @@ class Spread:
             raise ValueError(f"floor must be finite and not negative, not {floor}")
         assign(self, sampler=as_pytree(sampler), target=as_pytree(target), floor=floor)
 
-    @jax.jit
     def __call__(self, key: Array, obs: Observation) -> Interval:
-        draws = self.sampler(key, obs)
+        return replace(self, sampler=None)._summarise(self.sampler(key, obs), obs.noise)
+
+    @jax.jit
+    def _summarise(self, draws: Draws, noise: Array) -> Interval:
         if self.target is None:
-            center, values, noise = draws.center, draws.images, obs.noise
+            center, values = draws.center, draws.images
         else:
             # Several probes, since a target may be a single number.
-            white = jax.random.normal(jax.random.key(0), (4, *obs.shape), obs.dtype)
-            probes = draws.center + obs.noise * white
+            white = jax.random.normal(jax.random.key(0), (4, *draws.center.shape))
+            probes = draws.center + noise * white
             images = jnp.concatenate([draws.center[None], probes, draws.images])
             values = jax.vmap(self.target)(images)
             center, noise, values = values[0], rms(values[1:5] - values[0]), values[5:]

@@ -1,5 +1,6 @@
 """The normal operator of a Fourier instrument: convolution with its point spread function."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -20,6 +21,7 @@ class Convolution:
         """`kernel` has lag 0 first."""
         return cls(jnp.fft.rfftn(kernel).real.T, shape, kernel.shape)
 
+    @jax.jit
     def __call__(self, x: Array) -> Array:
         # One axis at a time, so that rows that are only padding are never transformed.
         spectrum = jnp.fft.rfft(x, self.grid[-1]).T

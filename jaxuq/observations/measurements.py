@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import divide, dot, require_shape, rms, root
+from jaxuq.core.arrays import divide, dot, require_shape, rms, root, vary_like
 from jaxuq.core.protocols import FourierOperator, Operator
 from jaxuq.core.pytree import assign, is_traced, pytree, replace, static
 from jaxuq.observations.compressed import Compressed, NoiseBank
@@ -84,7 +84,7 @@ class Measurements:
 
     @jax.jit
     def simulate(self, key: Array, x: Array) -> "Measurements":
-        noise = divide(self._white_noise(key), self.precision)
+        noise = divide(_white_noise(key, self.precision, self.data.dtype), self.precision)
         return replace(self, data=self.operator.forward(x) + noise)
 
     def rescale(self, s: ArrayLike) -> "Measurements":
@@ -121,42 +121,57 @@ class Measurements:
         return Compressed(
             Convolution.of(kernel, self.shape),
             **self._expansion(anchor),
-            noise=self.noise,
-            dof=self.dof,
             bank=None if key is None else self._noise_bank(key, draws),
             nonnegative=self.nonnegative,
         )
 
     @jax.jit
     def anchor(self, compressed: Compressed, image: Array) -> Compressed:
-        """A major cycle: these data about `image`, with the kernel and bank of `compressed`."""
+        """A major cycle: these data about `image`, with the kernel and bank of `compressed`.
+
+        That must come from the same operator, and the same weights up to one factor.
+        """
         return replace(compressed, **self._expansion(image))
 
     @property
     def _unit_weight(self) -> Array:
         return (self.noise * self.precision) ** 2
 
-    def _white_noise(self, key: Array) -> Array:
-        """Variance 1 in each real component that has weight."""
-        scale = math.sqrt(2) if jnp.iscomplexobj(self.data) else 1
-        white = scale * jax.random.normal(key, self.data.shape, self.data.dtype)
-        return jnp.where(self.precision > 0, white, 0)
-
     def _expansion(self, anchor: Array | None) -> dict[str, Array]:
         operator = self.operator.precise()
         misfit = self.data if anchor is None else self.data - operator.forward(anchor)
         return {
+            "noise": self.noise,
+            "dof": self.dof,
             "anchor": jnp.zeros(self.shape, self.dtype) if anchor is None else anchor,
             "anchor_residual": operator.adjoint(self._unit_weight * misfit),
             "anchor_chi2": dot(self.precision * misfit, self.precision * misfit),
         }
 
     def _noise_bank(self, key: Array, draws: int) -> NoiseBank:
-        white = lax.map(self._white_noise, jax.random.split(key, draws))
-        images = lax.map(lambda w: self.operator.adjoint(self.noise * self.precision * w), white)
-        white = white.reshape(draws, -1)
-        gram = jnp.matmul(white.conj(), white.T, precision="highest").real
-        return NoiseBank(images, gram, jnp.eye(draws, dtype=self.dtype))
+        # The noise is made in pieces, twice, so that memory never holds all draws of all data.
+        size = -(-self.data.size // draws)
+        precision = jnp.pad(self.precision.ravel(), (0, size * draws - self.data.size))
+        precision, keys = precision.reshape(draws, size), jax.random.split(key, (draws, draws))
+        pieces = jax.vmap(functools.partial(_white_noise, dtype=self.data.dtype))
+
+        def image(keys: Array) -> Array:
+            weighted = (self.noise * precision * pieces(keys, precision)).ravel()
+            return self.operator.adjoint(weighted[: self.data.size].reshape(self.data.shape))
+
+        def gram(piece: tuple[Array, Array]) -> Array:
+            white = pieces(piece[0], jnp.broadcast_to(piece[1], precision.shape))
+            return jnp.matmul(white.conj(), white.T, precision="highest").real
+
+        empty = vary_like(jnp.zeros((draws, draws), self.dtype), self, key)
+        total, _ = lax.scan(lambda g, piece: (g + gram(piece), None), empty, (keys.T, precision))
+        return NoiseBank(lax.map(image, keys), total, jnp.eye(draws, dtype=self.dtype))
+
+
+def _white_noise(key: Array, precision: Array, dtype: Any) -> Array:
+    """Variance 1 in each real component that has weight."""
+    scale = math.sqrt(2) if jnp.issubdtype(dtype, jnp.complexfloating) else 1
+    return jnp.where(precision > 0, scale * jax.random.normal(key, precision.shape, dtype), 0)
 
 
 def _forward(operator: Operator, x: Array) -> Array:

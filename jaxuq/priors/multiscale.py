@@ -1,5 +1,8 @@
 """Sparsity in a redundant dictionary of curvatures at several scales."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,65 +20,68 @@ HESSIAN = (
     np.outer([0, 1, 0], [1, -2, 1]) / 4,
     np.outer([0, -1, 1], [0, -1, 1]) / np.sqrt(8),
 )
-PIXEL_AREA = np.array([1, 1, 4, 16])  # levels after the second are sampled more coarsely
+PIXEL_AREA = np.array([1, 1, 4, 16, 16])  # levels after the second are sampled more coarsely
 
 # Slopes and knees in units of the noise, and how they follow each level's sensitivity. They were
 # fitted to simulated skies seen through generated arrays, at input SNRs of 15 to 45 dB.
-SLOPES, SLOPE_POWER = 0.5 * 0.65 ** np.arange(4), 0.4
-KNEES, KNEE_POWER = 0.15 * 0.6 ** np.arange(4), -0.1
-LEAST_SENSITIVITY = 0.05
-BRIGHTNESS = 0.03
+SLOPES, SLOPE_POWER = np.array([1.2, 0.66, 0.43, 0.28, 1]), np.array([0.42] * 4 + [0])
+KNEES, KNEE_POWER = np.array([0.07, 0.043, 0.027, 0.017, 0.02]), np.array([-0.1] * 4 + [0])
+LEAST_SENSITIVITY = 0.07
+BRIGHTNESS = 0.07
 
 
 @pytree
 class MultiscalePrior:
-    """g(x) = sum over levels and pixels of strength slope knee ((1 + (c / knee)^2)^(p/2) - 1) / p.
+    """g(x) = strength sum over bands and pixels of slope knee ((1 + (c / knee)^2)^(p/2) - 1) / p.
 
-    c is the norm of the smoothed image's three second derivatives, with a little of its brightness.
-    So it is nearly the same at every position and angle: it takes points, jets and diffuse
-    emission alike. Below the knee it is Gaussian; above, it grows as c^p. With `power` p = 1 it is
-    convex. Below 1 it shrinks bright features less, and gives better images. Edges are periodic.
+    In four bands, c is the norm of the image's three second derivatives at one scale, with a little
+    of its brightness. That is nearly the same at every position and angle, so it takes points, jets
+    and diffuse emission alike. In the fifth, c is the smoothed image: it opposes the faint glow that
+    positivity makes of noise where short spacings are missing. Edges are periodic.
 
-    `slopes` and `knees`, one for each of four levels, are set by `adapt` from the noise and the
-    coverage, unless they are given.
+    Below its knee each term is Gaussian, and above it grows as c^p. With `power` p = 1 the prior is
+    convex. Lower powers, one for all bands or one each, shrink bright features less. `adapt` sets
+    `slopes` and `knees` from the noise and the coverage, unless they are given.
     """
 
     strength: ArrayLike = 1.0
-    power: ArrayLike = 0.7
+    power: Any = (0.7, 0.7, 0.7, 0.7, 0.3)
     slopes: Array | None = None
     knees: Array | None = None
 
     def __post_init__(self) -> None:
         require_positive(**vars(self))
-        if not is_traced(self.power) and np.asarray(self.power) > 2:
+        if not is_traced(self.power) and np.max(self.power) > 2:
             raise ValueError(f"power must be at most 2, not {self.power}")
-        if {np.shape(self.slopes), np.shape(self.knees)} not in ({()}, {(LEVELS,)}):
-            raise ValueError(f"give {LEVELS} slopes and {LEVELS} knees, or neither")
+        if {np.shape(self.slopes), np.shape(self.knees)} not in ({()}, {(LEVELS + 1,)}):
+            raise ValueError(f"give {LEVELS + 1} slopes and {LEVELS + 1} knees, or neither")
 
     @jax.jit
     def potential(self, x: Array) -> Array:
-        slopes, knees = self._settings()
-        total = jnp.zeros((), x.dtype)
-        for level, (_, size) in enumerate(_analyse(x, knees)):
-            excess = jnp.expm1(self.power / 2 * jnp.log1p(size)).sum() / self.power
-            total += PIXEL_AREA[level] * slopes[level] * knees[level] * excess
-        return total
+        slopes, knees, powers = self._settings()
+        sums = [
+            jnp.expm1(power / 2 * jnp.log1p(sum(part**2 for part in band))).sum()
+            for band, power in zip(_analyse(x, knees), powers, strict=True)
+        ]
+        return jnp.sum(PIXEL_AREA * slopes * knees * jnp.stack(sums) / powers)
 
     @jax.jit
     def gradient(self, x: Array) -> Array:
         # By hand: the transposes that JAX derives for stencils run five times slower on a CPU.
-        slopes, knees = self._settings()
-        total = None
-        for level, (bands, size) in reversed(list(enumerate(_analyse(x, knees)))):
-            weight = PIXEL_AREA[level] * slopes[level] * jnp.exp((self.power / 2 - 1) * jnp.log(1 + size))
-            *curvatures, smooth = (weight * band for band in bands)
-            smooth = BRIGHTNESS * smooth + (0 if total is None else _undo_sampling(total, smooth.shape))
+        slopes, knees, powers = self._settings()
+        pulls = []
+        for j, band in enumerate(_analyse(x, knees)):
+            shrink = jnp.exp((powers[j] / 2 - 1) * jnp.log(1 + sum(part**2 for part in band)))
+            pulls.append([int(PIXEL_AREA[j]) * slopes[j] * shrink * part for part in band])
+        (total,) = pulls.pop()
+        for level, (*curvatures, smooth) in reversed(list(enumerate(pulls))):
+            smooth = BRIGHTNESS * smooth + _undo_sampling(total, smooth.shape)
             pairs = zip((*curvatures, smooth), (*HESSIAN, SMOOTHING), strict=True)
-            total = sum(_stencils(band, [taps[::-1, ::-1]], level)[0] for band, taps in pairs)
-        return jnp.asarray(total)
+            total = sum(_stencils(part, [taps[::-1, ::-1]], level)[0] for part, taps in pairs)
+        return total
 
     def curvature(self, shape: Shape) -> Array:
-        slopes, knees = self._settings()
+        slopes, knees, _ = self._settings()
         return sum(slopes[j] / knees[j] * power for j, power in enumerate(_band_powers(shape)))
 
     def adapt(self, obs: Observation) -> "MultiscalePrior":
@@ -92,23 +98,22 @@ class MultiscalePrior:
             return self
         return replace(self, slopes=self.slopes * s, knees=self.knees / s)
 
-    def _settings(self) -> tuple[Array, Array]:
+    def _settings(self) -> tuple[Array, Array, Array]:
         if self.slopes is None or self.knees is None:
             raise ValueError("the prior has no slopes and knees yet: give them, or call adapt(obs)")
-        return self.strength * jnp.asarray(self.slopes), jnp.asarray(self.knees)
+        powers = jnp.broadcast_to(jnp.asarray(self.power), LEVELS + 1)
+        return self.strength * jnp.asarray(self.slopes), jnp.asarray(self.knees), powers
 
 
-def _analyse(x: Array, knees: Array) -> list[tuple[list[Array], Array]]:
-    """At each level, the four bands in units of its knee, and the sum of their squares."""
-    if x.ndim != 2:
-        raise ValueError(f"MultiscalePrior needs an image of two axes, not {x.shape}")
-    levels = []
+def _analyse(x: Array, knees: Array) -> list[list[Array]]:
+    """The parts of each band, in units of its knee."""
+    _require_image(x.shape)
+    bands = []
     for level in range(LEVELS):
-        *curvatures, smooth = _stencils(x, (*HESSIAN, SMOOTHING), level)
-        bands = [band / knees[level] for band in (*curvatures, BRIGHTNESS * smooth)]
-        levels.append((bands, jnp.asarray(sum(band * band for band in bands))))
-        x = smooth if level == 0 else lax.slice(smooth, (0, 0), smooth.shape, (2, 2))
-    return levels
+        x = x if level < 2 else lax.slice(x, (0, 0), x.shape, (2, 2))
+        *curvatures, x = _stencils(x, (*HESSIAN, SMOOTHING), level)
+        bands.append([part / knees[level] for part in (*curvatures, BRIGHTNESS * x)])
+    return [*bands, [x / knees[LEVELS]]]
 
 
 def _undo_sampling(x: Array, shape: Shape) -> Array:
@@ -118,7 +123,7 @@ def _undo_sampling(x: Array, shape: Shape) -> Array:
     return lax.optimization_barrier(spaced)
 
 
-def _stencils(x: Array, stencils: tuple[np.ndarray, ...] | list[np.ndarray], level: int) -> list:
+def _stencils(x: Array, stencils: Sequence[np.ndarray], level: int) -> list[Any]:
     """Periodic correlations with 3 x 3 stencils, whose taps are 2 apart after the first level."""
     step, (rows, columns) = min(level + 1, 2), x.shape
     # Without the barrier, XLA computes the input again for every tap.
@@ -131,12 +136,16 @@ def _stencils(x: Array, stencils: tuple[np.ndarray, ...] | list[np.ndarray], lev
 
 
 def _band_powers(shape: Shape) -> list[Array]:
-    """The squared frequency response of each level."""
-    if len(shape) != 2:
-        raise ValueError(f"MultiscalePrior needs an image of two axes, not {shape}")
+    """The squared frequency response of each band."""
+    _require_image(shape)
     powers, smooth = [], jnp.ones(())
     for level in range(LEVELS):
         a, b = (jnp.sin(jnp.pi * 2**level * f) ** 2 for f in frequencies(shape))
         powers.append(smooth**2 * ((a + b) ** 2 + (BRIGHTNESS * (1 - a) * (1 - b)) ** 2))
         smooth *= (1 - a) * (1 - b)
-    return powers
+    return [*powers, smooth**2]
+
+
+def _require_image(shape: Shape) -> None:
+    if len(shape) != 2:
+        raise ValueError(f"MultiscalePrior needs an image of two axes, not {shape}")

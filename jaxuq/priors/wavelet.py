@@ -73,7 +73,9 @@ def _is_smooth(shape: tuple[int, ...]) -> Array:
 
 
 def _smooth_part(coefficients: Array) -> Array:
-    return jax.lax.slice(coefficients, (0,) * coefficients.ndim, coefficients.shape, (2,) * coefficients.ndim)
+    return jax.lax.slice(
+        coefficients, (0,) * coefficients.ndim, coefficients.shape, (2,) * coefficients.ndim
+    )
 
 
 def _spread(coarse: Array | int, shape: tuple[int, ...]) -> Array | int:

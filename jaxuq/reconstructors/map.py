@@ -48,10 +48,13 @@ class MAP:
         solver = solver or (LBFGS() if is_smooth else FISTA())
         assign(self, prior=prior, solver=solver, stop=Stop(tolerance, max_steps))
 
-    @jax.jit
     def __call__(self, obs: Observation, start: Array | None = None) -> Estimate:
         start = jnp.zeros(obs.shape, obs.dtype) if start is None else start
         require_shape("start", start, obs.shape)
+        return self._solve(obs, start)
+
+    @jax.jit
+    def _solve(self, obs: Observation, start: Array) -> Estimate:
         unit = lax.stop_gradient(obs.noise)
         problem, start = vary_like(
             (Problem.of(obs, self.prior, unit), lax.stop_gradient(start).astype(obs.dtype) / unit)

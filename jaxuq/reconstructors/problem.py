@@ -15,11 +15,10 @@ from jaxuq.priors.positive import Positive
 
 @pytree
 class Problem:
-    """Minimise chi2 / 2 + g + flux_cost sum(x), with the noise as unit, and x >= 0 if `positive`."""
+    """Minimise chi2 / 2 + g, with the noise as unit, and x >= 0 if `positive`."""
 
     obs: Any
     prior: Any  # None for a flat one
-    flux_cost: Array
     positive: bool = static()
 
     @classmethod
@@ -27,12 +26,12 @@ class Problem:
         obs = obs.rescale(unit)
         prior = prior.rescale(unit).adapt(obs)
         if isinstance(prior, Positive):
-            return cls(obs, prior.prior, prior.sparsity / obs.noise, True)
-        return cls(obs, prior, jnp.zeros(()), False)
+            return cls(obs, prior.prior, True)
+        return cls(obs, prior, False)
 
     def descent(self, x: Array) -> Array:
-        """Minus the gradient of the data and flux terms. The noise is 1, but has a derivative."""
-        return self.obs.residual(x) / self.obs.noise**2 - self.flux_cost
+        """Minus the gradient of the data term. The noise is 1, but has a derivative."""
+        return self.obs.residual(x) / self.obs.noise**2
 
     def prior_gradient(self, x: Array) -> Array:
         return jnp.zeros_like(x) if self.prior is None else self.prior.gradient(x)

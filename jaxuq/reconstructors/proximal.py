@@ -68,7 +68,7 @@ class FISTA:
             return _State(point, ahead, momentum, jnp.maximum(cooling * state.boost, 1))
 
         # However few the steps, the second half of them solve the problem that was set.
-        cooling = jnp.minimum(COOLING, boost ** (-1 / max(stop.max_steps // 2, 1)))
+        cooling = jnp.minimum(COOLING, boost ** (-1 / jnp.maximum(stop.max_steps // 2, 1)))
         state = _State(first, first[0], jnp.ones(()), boost)
         state, status = iterate(advance, state, stop, lambda s: s.point[0], lambda s: s.boost == 1)
         return state.point, status

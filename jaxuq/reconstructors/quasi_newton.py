@@ -15,7 +15,7 @@ from jaxuq.reconstructors.problem import Problem
 
 MEMORY = 3
 # The prior's curvature is a bound, met only in empty sky, and the spectrum is blurred.
-PRIOR_SHARE, SPECTRUM_FLOOR = 0.3, 0.3
+PRIOR_SHARE, SPECTRUM_FLOOR = 0.1, 0.15
 
 
 class _State(NamedTuple):
@@ -104,7 +104,9 @@ def _advance(
 
     curvature = dot(move, change)
     refused = (length > 0) & (dot(gradient, direction) > -0.8 * slope)
-    scale = jnp.where(curvature > 0, divide(curvature, dot(change, precondition(change))), state.scale)
+    scale = jnp.where(
+        curvature > 0, divide(curvature, dot(change, precondition(change))), state.scale
+    )
     newest = (state.newest + 1) % MEMORY
     inverse = state.inverse_curvatures * (slope < 0)  # uphill: forget, and descend steeply next
     keep = lambda old, new: jnp.where(refused, old, new)

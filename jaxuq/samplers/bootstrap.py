@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 
 import jax
+import numpy as np
 from jax import Array, lax
 
 from jaxuq.core.loop import batch_size
 from jaxuq.core.protocols import Observation, Reconstructor
-from jaxuq.core.pytree import as_pytree, assign, pytree, require_positive, static
+from jaxuq.core.pytree import as_pytree, assign, is_traced, pytree, require_positive, static
 from jaxuq.core.results import Draws, Estimate
 from jaxuq.core.status import Status
 from jaxuq.samplers.transforms import SYMMETRIES, Transform
@@ -41,26 +42,46 @@ class Bootstrap:
         assign(self, reconstructor=as_pytree(reconstructor), refine=as_pytree(refine))
         assign(self, transforms=tuple(map(as_pytree, transforms)), draws=draws)
 
-    @jax.jit
     def __call__(self, key: Array, obs: Observation) -> Draws:
         estimate = self.reconstructor(obs)
-
-        def draw(key: Array) -> tuple[Array, Status]:
-            noise_key, *keys = jax.random.split(key, 1 + len(self.transforms))
-            chosen = list(zip(self.transforms, keys, strict=True))
-            sky = estimate.image
-            for transform, choice in chosen:
-                sky = transform(choice, sky)
-            seen = obs.simulate(noise_key, sky)
-            replica = self.reconstructor(seen) if self.refine is None else self.refine(seen, sky)
-            image = replica.image
-            for transform, choice in reversed(chosen):
-                image = transform(choice, image, inverse=True)
-            return image, replica.status
-
-        # Equal batches, as a remainder would be compiled separately.
-        most = batch_size(obs.shape)
-        batch = max(size for size in range(1, most + 1) if self.draws % size == 0)
         keys = jax.random.split(key, self.draws)
-        images, status = lax.map(draw, keys, batch_size=batch if batch > 1 else None)
-        return Draws(estimate.image, images, estimate.status | status.any() | Status.of(images))
+        if is_traced(self, key, obs, estimate) or batch_size(obs.shape) > 1:
+            images, status = self._all_draws(keys, obs, estimate.image)
+        else:
+            # Called eagerly, the reconstructor is compiled once and need not even be in JAX.
+            replicas = [self._draw(key, obs, estimate.image) for key in keys]
+            images, status = jax.tree.map(lambda *leaves: np.stack(leaves), *replicas)
+        return _gather(estimate, images, status)
+
+    @jax.jit
+    def _all_draws(self, keys: Array, obs: Observation, image: Array) -> tuple[Array, Status]:
+        # Equal batches, as a remainder would be compiled separately.
+        batch = max(n for n in range(1, batch_size(obs.shape) + 1) if self.draws % n == 0)
+        draw = lambda key: self._draw(key, obs, image)
+        return lax.map(draw, keys, batch_size=batch if batch > 1 else None)
+
+    def _draw(self, key: Array, obs: Observation, image: Array) -> tuple[Array, Status]:
+        seen, sky = _observe(self.transforms, key, obs, image)
+        replica = self.reconstructor(seen) if self.refine is None else self.refine(seen, sky)
+        return _undo(self.transforms, key, replica.image), replica.status
+
+
+@jax.jit
+def _observe(
+    transforms: Sequence[Transform], key: Array, obs: Observation, sky: Array
+) -> tuple[Observation, Array]:
+    for index, transform in enumerate(transforms):
+        sky = transform(jax.random.fold_in(key, index), sky)
+    return obs.simulate(jax.random.fold_in(key, len(transforms)), sky), sky
+
+
+@jax.jit
+def _undo(transforms: Sequence[Transform], key: Array, image: Array) -> Array:
+    for index, transform in reversed(list(enumerate(transforms))):
+        image = transform(jax.random.fold_in(key, index), image, inverse=True)
+    return image
+
+
+@jax.jit
+def _gather(estimate: Estimate, images: Array, status: Status) -> Draws:
+    return Draws(estimate.image, images, estimate.status | status.any() | Status.of(images))

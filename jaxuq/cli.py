@@ -1,0 +1,89 @@
+"""The command line: a thin layer over `jaxuq.radio`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jaxuq import MethodFailed, radio
+from jaxuq.core.files import check_folder
+
+app = typer.Typer(
+    help="Radio images with error bars that hold.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Folder for the images and the summary.")]
+Alpha = Annotated[float, typer.Option(help="Fraction of pixels that the intervals may miss.")]
+Seed = Annotated[int, typer.Option(help="Seed of all random numbers.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output in DIR.")]
+Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
+
+
+@app.command()
+def image(
+    file: Annotated[Path, typer.Argument(help="Calibrated visibilities, as UVFITS.")],
+    out: Out,
+    size: Annotated[int | None, typer.Option(help="Pixels a side.  [default: automatic]")] = None,
+    cell: Annotated[
+        str | None, typer.Option(help="Pixel size, such as 0.3mas.  [default: automatic]")
+    ] = None,
+    alpha: Alpha = 0.1,
+    method: Annotated[str, typer.Option(help="How the error bars are made.")] = "bootstrap",
+    beam: Annotated[
+        str | None,
+        typer.Option(help="Restoring beam, such as 1mas or 2mas,1mas,-7deg.  [default: fitted]"),
+    ] = None,
+    robust: Annotated[
+        float | None, typer.Option(help="Briggs weighting of the beam.  [default: natural]")
+    ] = None,
+    skies: Annotated[
+        list[Path] | None,
+        typer.Option(help="FITS file or folder of skies to calibrate on; may be repeated."),
+    ] = None,
+    field: Annotated[str | None, typer.Option(help="Source to image, by name or number.")] = None,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
+) -> None:
+    """Image a visibility file, with calibrated error bars."""
+    job = lambda: radio.image(
+        radio.read(file, field=field),
+        size=size,
+        cell=cell,
+        alpha=alpha,
+        method=method,
+        beam=beam,
+        robust=robust,
+        skies=skies or None,
+        seed=seed,
+        progress=not quiet,
+    )
+    _run(job, out, overwrite)
+
+
+@app.command()
+def demo(
+    out: Out = Path("jaxuq-demo"),
+    alpha: Alpha = 0.1,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
+) -> None:
+    """Image a simulated observation, and check the error bars against its truth."""
+    _run(lambda: radio.demo(alpha=alpha, seed=seed, progress=not quiet), out, overwrite)
+
+
+def _run(job: Callable[[], radio.SkyImage], out: Path, overwrite: bool) -> None:
+    try:
+        check_folder(out, radio.FILES, overwrite)
+        result = job()
+        result.write(out, overwrite=overwrite)
+    except (OSError, ValueError, MemoryError, MethodFailed) as error:
+        typer.echo(f"jaxuq: {' '.join(str(error).split()) or 'out of memory'}", err=True)
+        raise typer.Exit(1) from None
+    typer.echo(f"{result}\n\nWrote {out / 'summary.png'} and the FITS images beside it.")

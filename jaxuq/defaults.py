@@ -1,0 +1,39 @@
+"""The reconstruction to use when you have no reason to choose another."""
+
+from typing import Any
+
+import jax
+
+from jaxuq.core.protocols import FourierOperator, Observation
+from jaxuq.core.pytree import is_traced
+from jaxuq.core.results import Estimate
+from jaxuq.observations.measurements import Measurements
+from jaxuq.priors.multiscale import MultiscalePrior
+from jaxuq.priors.positive import Positive
+from jaxuq.priors.wavelet import WaveletPrior
+from jaxuq.reconstructors.map import MAP
+
+
+def default_prior(obs: Observation) -> Any:
+    prior = MultiscalePrior() if len(obs.shape) == 2 else WaveletPrior()
+    return Positive(prior) if getattr(obs, "nonnegative", False) else prior
+
+
+def reconstruct(obs: Observation) -> Estimate:
+    """The MAP image under a multiscale prior, positive if the observation says that it is.
+
+    Fourier measurements are compressed first, and anchored again at a rough image, so the answer
+    keeps its digits at any dynamic range.
+
+    Raises:
+        MethodFailed: The solver failed. Under a JAX transformation only the status says so.
+    """
+    prior, start = default_prior(obs), None
+    if isinstance(obs, Measurements) and isinstance(obs.operator, FourierOperator):
+        compressed = obs.compress()
+        start = MAP(prior, tolerance=0, max_steps=50)(compressed).image
+        obs = obs.anchor(compressed, jax.lax.stop_gradient(start))
+    estimate = MAP(prior)(obs, start)
+    if not is_traced(estimate):
+        estimate.status.check()
+    return estimate

@@ -1,0 +1,75 @@
+"""FITS images with the cards that CASA, CARTA and DS9 expect."""
+
+import math
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from astropy.io import fits
+from astropy.time import Time
+
+if TYPE_CHECKING:
+    from jaxuq.radio.sky_image import SkyImage
+
+CONTENT = {
+    "image": "Model convolved with the beam. The residual is not included.",
+    "lower": "Lower bound on the true sky convolved with the beam.",
+    "upper": "Upper bound on the true sky convolved with the beam.",
+    "model": "Model of the sky. Detail finer than the beam is not constrained.",
+    "residual": "Dirty image of the data minus the model.",
+    "dirty": "Dirty image.",
+    "psf": "Dirty beam: the dirty image of 1 Jy at the phase centre.",
+}
+
+
+def fits_image(result: "SkyImage", name: str) -> fits.PrimaryHDU:
+    """One of the result's images, with axes RA, Dec, frequency (if known) and Stokes."""
+    vis, pixels = result.visibilities, getattr(result, name).astype(np.float32)
+    about, cell = vis.header, math.degrees(result.cell)
+    ra, dec = np.degrees(vis.phase_center or (0, 0)).tolist()
+    axes = [
+        ("RA---SIN", ra, -cell, pixels.shape[1] // 2 + 1, "deg"),
+        ("DEC--SIN", dec, cell, pixels.shape[0] // 2 + 1, "deg"),
+        *([("FREQ", about.frequency, about.bandwidth or 1, 1, "Hz")] if about.frequency else []),
+        ("STOKES", 1, 1, 1, ""),
+    ]
+    cards: dict[str, Any] = {"BTYPE": "Intensity", "BUNIT": "Jy/pixel"}
+    if name != "model":
+        beam = np.degrees([result.beam.major, result.beam.minor, result.beam.angle]).tolist()
+        cards |= {"BUNIT": "Jy/beam", "BMAJ": beam[0], "BMIN": beam[1], "BPA": beam[2]}
+    for number, (kind, value, step, pixel, unit) in enumerate(axes, 1):
+        cards |= {f"CTYPE{number}": kind, f"CRVAL{number}": float(value)}
+        cards |= {f"CDELT{number}": float(step), f"CRPIX{number}": float(pixel)}
+        cards |= {f"CUNIT{number}": unit}
+    cards |= {
+        "RADESYS": about.frame,
+        "EQUINOX": about.equinox,
+        "LONPOLE": 180.0,  # the default turns the image over at the north pole
+        "SPECSYS": "TOPOCENT" if about.frequency else None,
+        "RESTFRQ": about.frequency,
+        "DATE-OBS": about.date,
+        "MJD-OBS": about.date and float(Time(about.date, scale="tai").mjd),
+        "OBJECT": _printable(about.source),
+        "TELESCOP": _printable(about.telescope),
+        "ORIGIN": "jaxuq",
+        "NOISE": (result.noise, "[Jy/beam] thermal rms, natural weights"),
+    }
+    notes = [CONTENT[name]]
+    if name in ("image", "lower", "upper"):
+        cards["RESIDUAL"] = (False, "whether the residual is included")
+        cards["COVERAGE"] = (1 - result.alpha, "asked of lower.fits to upper.fits")
+        summary = result.summary()
+        notes += [summary["guarantee"], summary["not_guaranteed"], *result.warnings]
+    if vis.phase_center is None:
+        notes.append("The phase centre was not given, so positions are only relative.")
+
+    hdu = fits.PrimaryHDU(pixels.reshape((1,) * (len(axes) - 2) + pixels.shape))
+    hdu.header.update({key: value for key, value in cards.items() if value is not None})
+    for line in (line for note in notes for line in textwrap.wrap(note, 72)):
+        hdu.header.add_comment(line)
+    return hdu
+
+
+def _printable(text: str | None) -> str | None:
+    """FITS holds only printable ASCII."""
+    return text and "".join(char if " " <= char <= "~" else "?" for char in text)

@@ -1,0 +1,230 @@
+"""The main job: visibilities in, an image with calibrated error bars out."""
+
+import math
+import os
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxuq.calibration.calibrate import calibrate
+from jaxuq.calibration.rules import CRC, RCPS, images_needed
+from jaxuq.core.protocols import Rule
+from jaxuq.core.pytree import replace
+from jaxuq.defaults import default_prior
+from jaxuq.intervals.summaries import Spread
+from jaxuq.observations.convolution import Convolution
+from jaxuq.observations.measurements import Measurements
+from jaxuq.radio.angles import format_angle
+from jaxuq.radio.beam import Beam, briggs_weights
+from jaxuq.radio.fits_skies import read_skies
+from jaxuq.radio.grid import choose_cell, emission_outside, sizes_to_try
+from jaxuq.radio.noise import Fit, fit_noise, whiten
+from jaxuq.radio.population import matching_skies, scaled_skies
+from jaxuq.radio.sky_image import SkyImage
+from jaxuq.radio.uvfits import read
+from jaxuq.radio.visibilities import Visibilities
+from jaxuq.reconstructors.map import MAP
+from jaxuq.samplers.bootstrap import Bootstrap
+
+METHODS = ("bootstrap",)
+STEPS = (150, 300, 600)  # the first that leaves the restored image within the noise is used
+DRAWS, DRAW_STEPS, BANK = 16, 15, 32
+FLOOR = 0.5  # under the uncalibrated widths, times the noise
+MIN_ALPHA = 0.001
+OUTSIDE = 8.0  # times the noise: a residual beyond the image that counts as emission
+MISFIT = 2.0  # of residual variance over the scatter between neighbouring samples
+SIMULATED = "the simulated skies, which were chosen to match this observation's peak and extent"
+GIVEN = "your calibration skies, scaled to this observation's peak"
+
+
+def image(
+    source: Visibilities | str | os.PathLike[str],
+    *,
+    size: int | None = None,
+    cell: Any = None,
+    alpha: float = 0.1,
+    method: str = "bootstrap",
+    beam: Any = None,
+    robust: float | None = None,
+    skies: Any = None,
+    seed: int = 0,
+    progress: bool = False,
+) -> SkyImage:
+    """Image visibilities, with intervals for the true sky convolved with the restoring beam.
+
+    Args:
+        source: A UVFITS file, or `Visibilities`.
+        size: Pixels a side. By default 256, and up to 1024 if there is emission outside that.
+        cell: The pixel size: radians, an astropy angle, or text such as "0.3mas". By default a
+            third of the finest fringe.
+        alpha: The fraction of pixels that the intervals may miss.
+        method: One of `METHODS`.
+        beam: The restoring beam, in any form that `Beam.of` takes. By default fitted to the PSF.
+        robust: Briggs weighting for the PSF, and so for the beam. By default natural weighting.
+        skies: Images to calibrate on in place of simulated ones: FITS files or folders, or arrays.
+        seed: Of all random numbers.
+        progress: Report each stage on the standard error stream.
+
+    Raises:
+        ValueError: The input cannot be imaged; the message says why.
+    """
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    if not MIN_ALPHA <= alpha <= 0.5:
+        raise ValueError(f"alpha must be from {MIN_ALPHA} to 0.5, such as 0.1 for 90%, not {alpha}")
+    fit_key, sky_key, calibration_key, image_key = jax.random.split(random_key(seed), 4)
+    vis = source if isinstance(source, Visibilities) else read(source)
+    cell = choose_cell(vis, cell)
+    sizes = sizes_to_try(vis, cell, size)
+    white, unit = whiten(vis)
+    view = _View.of(white, sizes[0], cell, beam, robust)
+    rule, count = _plan(alpha, _load(skies, view.obs.shape))
+
+    say = lambda text: print(text, file=sys.stderr, flush=True) if progress else None
+    solver = lambda steps: MAP(default_prior(view.obs), tolerance=0, max_steps=steps)
+    while True:
+        size = view.obs.shape[0]
+        say(
+            f"fitting {len(vis.data)} visibilities on {size} x {size} pixels of {format_angle(cell)}"
+        )
+        fit = fit_noise(fit_key, view.obs, solver(STEPS[0]), BANK)
+        outside, reach = emission_outside(fit.measurements, fit.model)
+        larger = [n for n in sizes if n > size and n >= 1.05 * reach]
+        if outside < OUTSIDE or not larger:
+            break
+        view = _View.of(white, larger[0], cell, beam, robust)
+
+    obs, restore = fit.compressed, view.restore
+    solve = solver(_steps_needed(fit, restore, solver))
+    floor = FLOOR / view.beam.noise_gain(cell)
+    bootstrap = Bootstrap(solve, DRAWS, refine=solver(DRAW_STEPS))
+    if skies is None:
+        say(f"simulating {count} skies like this one")
+        truths, population = matching_skies(sky_key, obs, fit.model, count), SIMULATED
+    else:
+        truths, population = scaled_skies(sky_key, obs, fit.model, _load(skies, obs.shape)), GIVEN
+    calibrated = calibrate(
+        calibration_key,
+        Spread(bootstrap, target=restore, floor=floor),
+        obs,
+        truths,
+        rule,
+        # From the data's side, so that no two skies share noise through the bank.
+        simulate=lambda key, sky: fit.measurements.simulate(key, sky).anchor(obs, sky),
+        population=population,
+        progress=progress,
+    )
+    bars = calibrated(image_key, obs)
+    bars.status.check()
+    model = solve(obs).image
+
+    in_jy = lambda values: np.asarray(values, float) * unit
+    noise = float(obs.noise) * unit
+    chi2 = float(fit.measurements.chi2(model) / obs.dof)
+    variance_factor = noise**2 * float(np.sum(vis.weight))
+    return SkyImage(
+        image=in_jy(bars.center),
+        lower=in_jy(bars.lower),
+        upper=in_jy(bars.upper),
+        model=in_jy(model),
+        residual=in_jy(view.weighted.residual(model)),
+        dirty=in_jy(view.weighted.residual(0 * model)),
+        psf=view.psf,
+        cell=cell,
+        beam=view.beam,
+        robust=robust,
+        noise=noise,
+        variance_factor=variance_factor,
+        reduced_chi2=chi2 * variance_factor,
+        alpha=alpha,
+        method=method,
+        seed=seed,
+        guarantee=replace(calibrated.guarantee, noise=noise),
+        scales=np.asarray(calibrated.adjustment.scales),
+        warnings=_warnings(float(obs.noise) ** 2, outside, reach * cell),
+        visibilities=vis,
+    )
+
+
+def random_key(seed: int) -> Array:
+    if not 0 <= seed < 2**32:
+        raise ValueError(f"seed must be from 0 to {2**32 - 1}, not {seed}")
+    return jax.random.key(seed)
+
+
+@dataclass(frozen=True)
+class _View:
+    """The visibilities on one grid, and the beam that goes with it."""
+
+    obs: Measurements
+    weighted: Measurements  # with the weights that shape the PSF
+    psf: np.ndarray
+    beam: Beam
+    restore: Convolution
+
+    @classmethod
+    def of(cls, vis: Visibilities, size: int, cell: float, beam: Any, robust: Any) -> "_View":
+        shape = size, size
+        obs = vis.observe(shape, cell)
+        weight = briggs_weights(vis.points(cell), vis.weight, shape, robust)
+        weighted = Measurements(obs.operator, obs.data, weight, nonnegative=True)
+        point = np.zeros(shape, obs.dtype)
+        psf = np.asarray(replace(weighted, data=np.ones_like(obs.data)).residual(point), float)
+        beam = Beam.fit(psf, cell) if beam is None else Beam.of(beam)
+        if not 0.99 * cell <= beam.minor <= beam.major <= size * cell:
+            raise ValueError(f"a beam of {beam} must be wider than a pixel and fit in the image")
+        return cls(obs, weighted, psf, beam, beam.convolution(shape, cell))
+
+
+def _load(skies: Any, shape: Any) -> Any:
+    """Arrays as they are, and paths as the images they hold."""
+    is_path = lambda item: isinstance(item, str | os.PathLike)
+    if skies is not None and (is_path(skies) or all(map(is_path, skies))):
+        return read_skies(skies, shape)
+    return skies
+
+
+def _plan(alpha: float, skies: Any) -> tuple[Rule, int]:
+    """The rule and the number of skies. RCPS promises more, but is loose on few images."""
+    ample = max(64, math.ceil(2.5 * images_needed(RCPS(alpha))))
+    if skies is None or len(skies) >= ample:
+        return RCPS(alpha), ample
+    if len(skies) < (needed := images_needed(CRC(alpha))):
+        raise ValueError(
+            f"alpha {alpha} needs at least {needed} calibration skies, not {len(skies)}"
+        )
+    return CRC(alpha), len(skies)
+
+
+def _steps_needed(fit: Fit, restore: Convolution, solver: Any) -> int:
+    def restored(steps: int) -> Array:
+        return restore(solver(steps)(fit.compressed).image) / fit.compressed.noise
+
+    before = np.asarray(restored(STEPS[0]))
+    for steps in STEPS[:-1]:
+        after = np.asarray(restored(2 * steps))
+        on_source = after >= min(10, after.max())
+        if np.mean((after - before)[on_source] ** 2) < 1:
+            return steps
+        before = after
+    return STEPS[-1]
+
+
+def _warnings(misfit: float, outside: float, field: float) -> tuple[str, ...]:
+    warnings = []
+    if outside >= OUTSIDE:
+        warnings.append(
+            f"There is emission outside the image, at {outside:.0f} times the noise. The intervals "
+            f"do not allow for it; a field of {format_angle(1.1 * field)} would hold it."
+        )
+    if misfit > MISFIT:
+        warnings.append(
+            f"The image does not fit the data: the residual variance is {misfit:.3g} times the "
+            "scatter between neighbouring samples. Suspect gain errors or emission outside the "
+            "image. The noise was raised to match, but the intervals cannot be relied on."
+        )
+    return tuple(warnings)

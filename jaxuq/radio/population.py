@@ -1,0 +1,64 @@
+"""Calibration skies that would look like a given observation."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxuq.calibration.scores import scratch
+from jaxuq.core.arrays import dot
+from jaxuq.core.protocols import Observation
+from jaxuq.radio.skies import simulate_sky
+
+CANDIDATES = 6  # for each sky; the one most like the observation is kept
+SPREAD = 2.0  # peaks fall within this factor of the observed one
+FAINTEST_PEAK = 20.0  # times the noise, so that there are sources to cover
+
+
+def matching_skies(key: Array, obs: Observation, model: Array, count: int) -> np.ndarray:
+    """Independent simulated skies, about as bright and as extended as `model` looks in `obs`.
+
+    They are compared through the instrument, so some hold emission that it cannot see.
+    """
+    peak, extent = _appearance(obs, model)
+
+    def best(key: Array) -> Array:
+        skies = [simulate_sky(k, obs.shape) for k in jax.random.split(key, CANDIDATES)]
+        return min(skies, key=lambda sky: abs(float(_appearance(obs, sky)[1]) - float(extent)))
+
+    sky_key, scale_key = jax.random.split(key)
+    return _scaled(scale_key, obs, peak, map(best, jax.random.split(sky_key, count)), count)
+
+
+def scaled_skies(key: Array, obs: Observation, model: Array, skies: Any) -> np.ndarray:
+    """The user's skies, made about as bright as `model` looks in `obs`, in a random order."""
+    order_key, scale_key = jax.random.split(key)
+
+    def shuffled() -> Iterator[np.ndarray]:
+        for index in np.asarray(jax.random.permutation(order_key, len(skies))):
+            sky = np.asarray(skies[int(index)], float)
+            if sky.shape != obs.shape or not np.isfinite(sky).all() or not sky.max() > 0:
+                raise ValueError(f"sky {index} must be {obs.shape}, finite and somewhere positive")
+            yield sky / sky.max()
+
+    return _scaled(scale_key, obs, _appearance(obs, model)[0], shuffled(), len(skies))
+
+
+def _scaled(key: Array, obs: Observation, peak: Array, skies: Iterable[Any], n: int) -> np.ndarray:
+    center = max(float(peak), FAINTEST_PEAK * float(obs.noise))
+    peaks = center * SPREAD ** np.asarray(jax.random.uniform(key, (n,), minval=-1))
+    scaled = scratch((n, *obs.shape), np.float32)
+    for index, sky in enumerate(skies):
+        scaled[index] = np.asarray(sky) * peaks[index] / float(_appearance(obs, sky)[0])
+    return scaled
+
+
+@jax.jit
+def _appearance(obs: Observation, sky: Array) -> tuple[Array, Array]:
+    """The peak of the dirty image, and the log of the signal's power over that of such a point."""
+    dirty = obs.normal(sky)
+    peak = jnp.abs(dirty).max()
+    return peak, jnp.where(peak > 0, jnp.log(dot(sky / peak, dirty / peak)), 0)

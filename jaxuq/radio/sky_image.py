@@ -1,0 +1,141 @@
+"""What the main job returns, and the files made of it."""
+
+import json
+import math
+import os
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxuq.calibration.calibrated import Guarantee
+from jaxuq.core.files import check_folder, staged
+from jaxuq.radio.angles import format_angle
+from jaxuq.radio.beam import Beam
+from jaxuq.radio.visibilities import Visibilities
+
+IMAGES = ("image", "lower", "upper", "model", "residual", "dirty", "psf")
+FILES = (*(f"{name}.fits" for name in IMAGES), "summary.png", "summary.json")
+SUMMARY_VERSION = 1
+
+NOT_GUARANTEED = (
+    "Not guaranteed: gain errors and other faults in the data, skies unlike the calibration set, "
+    "any one chosen pixel, and detail finer than the beam."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class SkyImage:
+    """Images in FITS order. `model` is in Jy/pixel, `psf` has a peak of 1, and the rest Jy/beam.
+
+    `image` is the model convolved with the beam, without the residual. `lower` and `upper` bound
+    the true sky convolved with the beam.
+    """
+
+    image: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    model: np.ndarray
+    residual: np.ndarray
+    dirty: np.ndarray
+    psf: np.ndarray
+    cell: float  # radians
+    beam: Beam
+    robust: float | None
+    noise: float  # Jy/beam, with natural weights
+    variance_factor: float  # the data's variance times the weights they came with
+    reduced_chi2: float  # with those weights
+    alpha: float
+    method: str
+    seed: int
+    guarantee: Guarantee
+    scales: np.ndarray  # on the bootstrap's widths, for each band
+    warnings: tuple[str, ...]
+    visibilities: Visibilities
+    truth: np.ndarray | None = None  # Jy/pixel, if the observation was simulated
+
+    def coverage(self, truth: np.ndarray) -> dict[str, float | None]:
+        """The fraction of pixels whose interval holds the true sky (Jy/pixel), once restored.
+
+        It is given over all pixels, on source (truly over 10 times the noise), and in each band of
+        estimated brightness, and is None where there are no such pixels.
+        """
+        restore = self.beam.convolution(self.image.shape, self.cell)
+        restored = np.asarray(restore(np.asarray(truth) / self.noise), float) * self.noise
+        covered = (self.lower <= restored) & (restored <= self.upper)
+        edges = self.guarantee.edges
+        band = np.digitize(np.abs(self.image) / self.noise, edges, right=True)
+        groups = {"all": np.ones_like(covered), "on source": restored > 10 * self.noise}
+        for index, (low, high) in enumerate(zip((0, *edges), (*edges, math.inf), strict=True)):
+            groups[f"{low:g} to {high:g} x noise"] = band == index
+        return {name: float(covered[g].mean()) if g.any() else None for name, g in groups.items()}
+
+    def summary(self) -> dict[str, Any]:
+        """The contents of summary.json."""
+        peak = np.unravel_index(self.image.argmax(), self.image.shape)
+        arcsec = lambda angle: math.degrees(angle) * 3600
+        return {
+            "format_version": SUMMARY_VERSION,
+            "jaxuq_version": version("jaxuq"),
+            "source": self.visibilities.header.source,
+            "visibilities": len(self.visibilities.data),
+            "size": len(self.image),
+            "cell_arcsec": arcsec(self.cell),
+            "beam": {
+                "major_arcsec": arcsec(self.beam.major),
+                "minor_arcsec": arcsec(self.beam.minor),
+                "angle_deg": math.degrees(self.beam.angle),
+            },
+            "robust": self.robust,
+            "noise_jy_per_beam": self.noise,
+            "variance_factor": self.variance_factor,
+            "reduced_chi2": self.reduced_chi2,
+            "flux_jy": float(self.model.sum()),
+            "peak_jy_per_beam": {name: float(getattr(self, name)[peak]) for name in IMAGES[:3]},
+            "method": self.method,
+            "alpha": self.alpha,
+            "seed": self.seed,
+            "calibration": {
+                "skies": self.guarantee.images,
+                "band_edges_in_noise": list(self.guarantee.edges),
+                "scales": self.scales.tolist(),
+            },
+            "guarantee": str(self.guarantee),
+            "not_guaranteed": NOT_GUARANTEED,
+            "warnings": list(self.warnings),
+        } | ({} if self.truth is None else {"coverage": self.coverage(self.truth)})
+
+    def __str__(self) -> str:
+        peak, size = self.summary()["peak_jy_per_beam"], len(self.image)
+        lines = [
+            f"Image  {size} x {size} pixels of {format_angle(self.cell)}, beam {self.beam}",
+            f"Noise  {self.noise:.3g} Jy/beam; the variance is {self.variance_factor:.3g} times "
+            "what the weights say",
+            f"Fit    reduced chi-squared {self.reduced_chi2:.3g} with those weights; the model "
+            f"holds {self.model.sum():.4g} Jy",
+            f"Peak   {peak['image']:.4g} Jy/beam, between {peak['lower']:.4g} and "
+            f"{peak['upper']:.4g}",
+            "",
+            f"The truth here is the sky convolved with the beam. {self.guarantee}",
+            NOT_GUARANTEED,
+            *(f"Warning: {warning}" for warning in self.warnings),
+        ]
+        if self.truth is not None:
+            found = self.coverage(self.truth).items()
+            lines += ["", f"Coverage of the known truth ({1 - self.alpha:.0%} asked, on average):"]
+            lines += [f"  {name:22}{value:7.1%}" for name, value in found if value is not None]
+        return "\n".join(lines)
+
+    def write(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the FITS images, summary.png and summary.json: all of them, or none."""
+        from jaxuq.radio.figure import summary_figure
+        from jaxuq.radio.fits_image import fits_image
+
+        check_folder(Path(folder), FILES, overwrite)
+        with staged(Path(folder)) as stage:
+            for name in IMAGES:
+                fits_image(self, name).writeto(stage / f"{name}.fits")
+            summary_figure(self).savefig(stage / "summary.png")
+            (stage / "summary.json").write_text(json.dumps(self.summary(), indent=2) + "\n")
