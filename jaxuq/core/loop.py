@@ -43,15 +43,20 @@ def iterate(
     stop: Stop,
     image: Callable[[State], Array],
     ready: Callable[[State], Any] = lambda _: True,
+    floor: float = 0,
 ) -> tuple[State, Status]:
-    """Repeat `step` until `image(state)` settles while `ready(state)`."""
+    """Repeat `step` until `image(state)` settles while `ready(state)`.
+
+    Changes are measured against the image plus `floor`.
+    """
 
     def advance(carry: Any) -> Any:
         state, count, _ = carry
         more = jnp.minimum(jnp.maximum(count // 4, FIRST_CHECK), stop.max_steps - count)
         after = lax.fori_loop(0, more, lambda _, s: vary_like(step(s), s), state)
         change = jnp.abs(image(after) - image(state)).sum()
-        settled = (change <= stop.tolerance * jnp.abs(image(after)).sum()) & ready(state)
+        size = (jnp.abs(image(after)) + floor).sum()
+        settled = (change <= stop.tolerance * size) & ready(state)
         done = (settled & (stop.tolerance > 0)) | ~jnp.isfinite(change)
         return after, count + more, done
 

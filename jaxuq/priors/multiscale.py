@@ -24,10 +24,10 @@ PIXEL_AREA = np.array([1, 1, 4, 16, 16])  # levels after the second are sampled 
 
 # Slopes and knees in units of the noise, and how they follow each level's sensitivity. They were
 # fitted to simulated skies seen through generated arrays, at input SNRs of 15 to 45 dB.
-SLOPES, SLOPE_POWER = np.array([1.2, 0.66, 0.43, 0.28, 1]), np.array([0.42] * 4 + [0])
-KNEES, KNEE_POWER = np.array([0.07, 0.043, 0.027, 0.017, 0.02]), np.array([-0.1] * 4 + [0])
-LEAST_SENSITIVITY = 0.07
-BRIGHTNESS = 0.07
+SLOPES, SLOPE_POWER = np.array([3.2, 1.45, 0.95, 0.6, 1]), np.array([0.38] * 4 + [0])
+KNEES, KNEE_POWER = np.array([0.024, 0.017, 0.012, 0.008, 0.02]), np.array([-0.1] * 4 + [0])
+LEAST_SENSITIVITY = 0.09
+BRIGHTNESS = 0.11
 
 
 @pytree
@@ -36,8 +36,8 @@ class MultiscalePrior:
 
     In four bands, c is the norm of the image's three second derivatives at one scale, with a little
     of its brightness. That is nearly the same at every position and angle, so it takes points, jets
-    and diffuse emission alike. In the fifth, c is the smoothed image: it opposes the faint glow that
-    positivity makes of noise where short spacings are missing. Edges are periodic.
+    and diffuse emission alike. In the fifth, c is the smoothed image: it opposes the faint glow
+    that positivity makes of noise where short spacings are missing. Edges are periodic.
 
     Below its knee each term is Gaussian, and above it grows as c^p. With `power` p = 1 the prior is
     convex. Lower powers, one for all bands or one each, shrink bright features less. `adapt` sets
@@ -45,7 +45,7 @@ class MultiscalePrior:
     """
 
     strength: ArrayLike = 1.0
-    power: Any = (0.7, 0.7, 0.7, 0.7, 0.3)
+    power: Any = (2 / 3, 2 / 3, 2 / 3, 2 / 3, 0.2)
     slopes: Array | None = None
     knees: Array | None = None
 

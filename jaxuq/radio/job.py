@@ -88,9 +88,7 @@ def image(
     solver = lambda steps: MAP(default_prior(view.obs), tolerance=0, max_steps=steps)
     while True:
         size = view.obs.shape[0]
-        say(
-            f"fitting {len(vis.data)} visibilities on {size} x {size} pixels of {format_angle(cell)}"
-        )
+        say(f"fitting {size} x {size} pixels of {format_angle(cell)} to {len(vis.data)} samples")
         fit = fit_noise(fit_key, view.obs, solver(STEPS[0]), BANK)
         outside, reach = emission_outside(fit.measurements, fit.model)
         larger = [n for n in sizes if n > size and n >= 1.05 * reach]
@@ -143,8 +141,8 @@ def image(
         alpha=alpha,
         method=method,
         seed=seed,
-        guarantee=replace(calibrated.guarantee, noise=noise),
-        scales=np.asarray(calibrated.adjustment.scales),
+        calibrated=replace(calibrated, guarantee=replace(calibrated.guarantee, noise=noise)),
+        observation=fit.measurements.rescale(1 / unit),
         warnings=_warnings(float(obs.noise) ** 2, outside, reach * cell),
         visibilities=vis,
     )

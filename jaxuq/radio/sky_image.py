@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxuq.calibration.calibrated import Guarantee
+from jaxuq.calibration.calibrated import Calibrated
 from jaxuq.core.files import check_folder, staged
+from jaxuq.observations.measurements import Measurements
 from jaxuq.radio.angles import format_angle
 from jaxuq.radio.beam import Beam
 from jaxuq.radio.visibilities import Visibilities
@@ -50,8 +51,8 @@ class SkyImage:
     alpha: float
     method: str
     seed: int
-    guarantee: Guarantee
-    scales: np.ndarray  # on the bootstrap's widths, for each band
+    calibrated: Calibrated  # the whole method; it applies to `observation` and its simulations
+    observation: Measurements  # with the weights corrected
     warnings: tuple[str, ...]
     visibilities: Visibilities
     truth: np.ndarray | None = None  # Jy/pixel, if the observation was simulated
@@ -65,7 +66,7 @@ class SkyImage:
         restore = self.beam.convolution(self.image.shape, self.cell)
         restored = np.asarray(restore(np.asarray(truth) / self.noise), float) * self.noise
         covered = (self.lower <= restored) & (restored <= self.upper)
-        edges = self.guarantee.edges
+        edges = self.calibrated.guarantee.edges
         band = np.digitize(np.abs(self.image) / self.noise, edges, right=True)
         groups = {"all": np.ones_like(covered), "on source": restored > 10 * self.noise}
         for index, (low, high) in enumerate(zip((0, *edges), (*edges, math.inf), strict=True)):
@@ -98,11 +99,11 @@ class SkyImage:
             "alpha": self.alpha,
             "seed": self.seed,
             "calibration": {
-                "skies": self.guarantee.images,
-                "band_edges_in_noise": list(self.guarantee.edges),
-                "scales": self.scales.tolist(),
+                "skies": self.calibrated.guarantee.images,
+                "band_edges_in_noise": list(self.calibrated.guarantee.edges),
+                "scales": self.calibrated.adjustment.scales.tolist(),
             },
-            "guarantee": str(self.guarantee),
+            "guarantee": str(self.calibrated.guarantee),
             "not_guaranteed": NOT_GUARANTEED,
             "warnings": list(self.warnings),
         } | ({} if self.truth is None else {"coverage": self.coverage(self.truth)})
@@ -118,7 +119,7 @@ class SkyImage:
             f"Peak   {peak['image']:.4g} Jy/beam, between {peak['lower']:.4g} and "
             f"{peak['upper']:.4g}",
             "",
-            f"The truth here is the sky convolved with the beam. {self.guarantee}",
+            f"The truth here is the sky convolved with the beam. {self.calibrated.guarantee}",
             NOT_GUARANTEED,
             *(f"Warning: {warning}" for warning in self.warnings),
         ]

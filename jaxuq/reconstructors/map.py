@@ -36,8 +36,8 @@ class MAP:
         prior: Prior,
         solver: Solver | None = None,
         *,
-        tolerance: float = 1e-3,
-        max_steps: int = 10_000,
+        tolerance: float | None = None,
+        max_steps: int = 20_000,
     ) -> None:
         inner = prior.prior if isinstance(prior, Positive) else prior
         is_smooth = inner is None or isinstance(inner, SmoothPrior)
@@ -46,6 +46,7 @@ class MAP:
         if isinstance(solver, LBFGS) and not is_smooth:
             raise TypeError(f"LBFGS needs a smooth prior; use FISTA for {type(inner).__name__}")
         solver = solver or (LBFGS() if is_smooth else FISTA())
+        tolerance = solver.tolerance if tolerance is None else tolerance
         assign(self, prior=prior, solver=solver, stop=Stop(tolerance, max_steps))
 
     def __call__(self, obs: Observation, start: Array | None = None) -> Estimate:

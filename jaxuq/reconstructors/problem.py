@@ -1,6 +1,6 @@
 """The minimisation that MAP hands to a solver."""
 
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -41,5 +41,7 @@ class Problem:
 
 
 class Solver(Protocol):
+    tolerance: ClassVar[float]  # the default
+
     def __call__(self, problem: Problem, start: Array, stop: Stop, /) -> tuple[Array, Status]:
         """The minimiser, with implicit derivatives with respect to the problem."""

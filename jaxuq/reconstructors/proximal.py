@@ -15,7 +15,8 @@ from jaxuq.core.status import Status
 from jaxuq.reconstructors.problem import Problem
 
 COOLING = 0.97  # of the prior's excess strength, each step
-POWER_STEPS = 30
+LANCZOS_STEPS = 30
+FLOOR = 0.5  # times the noise: empty sky never settles relative to itself
 
 Point = tuple[Array, Array]  # the image, and the dual variable of positivity
 
@@ -35,6 +36,8 @@ class FISTA:
     and relaxes geometrically, so bright sources are placed before faint ones.
     """
 
+    # A sparse prior leaves valleys that are almost flat, along which the image creeps for long.
+    tolerance: ClassVar[float] = 5e-3
     accelerated: ClassVar[bool] = True
 
     def __call__(self, problem: Problem, start: Array, stop: Stop) -> tuple[Array, Status]:
@@ -44,19 +47,18 @@ class FISTA:
             lipschitz += fixed.prior.curvature(start.shape).max()
         size = (1 if self.accelerated else 1.8) / lipschitz
         first = vary_like((start, jnp.zeros_like(start)), problem)
-        point, status = self._run(
-            lambda p, boost: _step(fixed, p, size, boost), first, _boost(fixed, start, size), stop
-        )
+        step = lambda point, boost: _step(fixed, point, size, boost)
+        point, status = self._run(step, first, _boost(fixed, start), stop, FLOOR)
 
         def solve(matvec: Callable[[Point], Point], b: Point) -> Point:
             step = lambda p, _: jax.tree.map(lambda p, m, b: p - m + b, p, matvec(p), b)
-            return self._run(step, b, jnp.ones(()), stop)[0]
+            return self._run(step, b, jnp.ones(()), stop, 0)[0]
 
         change = lambda p: jax.tree.map(jnp.subtract, p, _step(problem, p, size, 1))
         return implicit(change, point, solve)[0], status
 
     def _run(
-        self, step: Callable[[Point, Array], Point], first: Point, boost: Array, stop: Stop
+        self, step: Callable[..., Point], first: Point, boost: Array, stop: Stop, floor: float
     ) -> tuple[Point, Status]:
         def advance(state: _State) -> _State:
             point = step((state.ahead, state.point[1]), state.boost)
@@ -70,7 +72,8 @@ class FISTA:
         # However few the steps, the second half of them solve the problem that was set.
         cooling = jnp.minimum(COOLING, boost ** (-1 / jnp.maximum(stop.max_steps // 2, 1)))
         state = _State(first, first[0], jnp.ones(()), boost)
-        state, status = iterate(advance, state, stop, lambda s: s.point[0], lambda s: s.boost == 1)
+        image, is_cool = lambda s: s.point[0], lambda s: s.boost == 1
+        state, status = iterate(advance, state, stop, image, is_cool, floor)
         return state.point, status
 
 
@@ -94,7 +97,7 @@ def operator_norm(obs: Observation) -> Array:
 
     vector = jax.random.normal(jax.random.key(0), obs.shape, obs.dtype)
     first = vary_like((vector / jnp.sqrt(dot(vector, vector)), 0 * vector, jnp.zeros(())), obs)
-    alpha, beta = lax.scan(step, first, length=POWER_STEPS)[1]
+    alpha, beta = lax.scan(step, first, length=LANCZOS_STEPS)[1]
     tridiagonal = jnp.diag(alpha) + jnp.diag(beta[:-1], -1)
     return 1.02 * jnp.linalg.eigvalsh(tridiagonal, symmetrize_input=False)[-1]
 
@@ -112,7 +115,7 @@ def _step(problem: Problem, point: Point, size: Array, boost: Array | int) -> Po
     return problem.project(free), free - problem.project(free)
 
 
-def _boost(problem: Problem, start: Array, size: Array) -> Array:
+def _boost(problem: Problem, start: Array) -> Array:
     """A strength at which the prior holds back a few per cent of the first step's peak."""
     if not isinstance(problem.prior, ProximalPrior):
         return jnp.ones(())

@@ -1,7 +1,7 @@
 """Projected, preconditioned L-BFGS for smooth priors."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -15,7 +15,7 @@ from jaxuq.reconstructors.problem import Problem
 
 MEMORY = 3
 # The prior's curvature is a bound, met only in empty sky, and the spectrum is blurred.
-PRIOR_SHARE, SPECTRUM_FLOOR = 0.1, 0.15
+PRIOR_SHARE, SPECTRUM_FLOOR = 0.08, 0.3
 
 
 class _State(NamedTuple):
@@ -38,6 +38,8 @@ class LBFGS:
     positivity, pixels held at zero sit out, and bright ones take longer steps. A move that
     overshoots is not taken, but its curvature is kept.
     """
+
+    tolerance: ClassVar[float] = 1e-3
 
     def __call__(self, problem: Problem, start: Array, stop: Stop) -> tuple[Array, Status]:
         fixed = lax.stop_gradient(problem)

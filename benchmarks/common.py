@@ -1,0 +1,79 @@
+"""Problems, timing and records that the benchmarks share."""
+
+import json
+import os
+import platform
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import jax
+import numpy as np
+import psutil
+
+import jaxuq as uq
+
+IMAGES = ("M31", "3c288", "CYN", "W28")
+RESULTS = Path(os.environ.get("JAXUQ_RESULTS", Path(__file__).parent / "results"))
+
+
+def data_file(name):
+    if not os.environ.get("JAXUQ_DATA"):
+        raise SystemExit("Set JAXUQ_DATA to the folder that docs/benchmarks.md describes.")
+    return Path(os.environ["JAXUQ_DATA"]) / "radio" / name
+
+
+def image(name):
+    return np.load(data_file("benchmark/problems.npz"))[f"{name}_image"].astype(np.float32)
+
+
+def meerkat_points(hours):
+    return np.load(data_file("benchmark/meerkat_uv.npz"))[f"uv_{hours}h"]
+
+
+def meerkat_problem(name, hours):
+    """Points, data and weight at an input SNR of 30 dB, as in Liaudat et al. (2024)."""
+    truth, points = image(name), meerkat_points(hours)
+    clean = np.asarray(uq.NUFFT(points, truth.shape).forward(truth))
+    sigma = 10**-1.5 * np.linalg.norm(clean) / np.sqrt(len(clean))
+    noise = np.random.default_rng(0).normal(size=(len(clean), 2)) @ [1, 1j] * sigma / np.sqrt(2)
+    return points, (clean + noise).astype(np.complex64), float(2 / sigma**2)
+
+
+def snr(truth, estimate):
+    return float(20 * np.log10(np.linalg.norm(truth) / np.linalg.norm(truth - estimate)))
+
+
+def timed(function):
+    start = time.perf_counter()
+    result = jax.block_until_ready(function())
+    return result, time.perf_counter() - start
+
+
+def first_and_later(function, seconds=2.0):
+    """The time of the first call, and the median of the later ones."""
+    first, later = timed(function)[1], []
+    while sum(later) < seconds or len(later) < 3:
+        later.append(timed(function)[1])
+    return {"first_s": first, "later_s": float(np.median(later))}
+
+
+def record(name, results):
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    hardware = {
+        "backend": jax.default_backend(),
+        "device": jax.devices()[0].device_kind,
+        "processor": models[0] if models else platform.processor(),
+        "cores": os.cpu_count(),
+        "memory_gb": round(psutil.virtual_memory().total / 1e9),
+    }
+    software = {"python": platform.python_version(), "jax": jax.__version__}
+    document = {"hardware": hardware, "software": software | {"jaxuq": version("jaxuq")}}
+    text = json.dumps(document | {"results": results}, indent=1)
+    rounded = json.loads(text, parse_float=lambda number: float(f"{float(number):.4g}"))
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    path = RESULTS / f"{name}-{jax.default_backend()}.json"
+    path.write_text(json.dumps(rounded, indent=1) + "\n")
+    print(f"Recorded {path}")
