@@ -54,7 +54,11 @@ def fista_to(snr, physics, data, truth, strength, max_steps):
     try:
         solver(data, physics, compute_metrics=True)
     except Reached:
-        return {"seconds": time.perf_counter() - start, "steps": len(reached), "snr_db": reached[-1]}
+        return {
+            "seconds": time.perf_counter() - start,
+            "steps": len(reached),
+            "snr_db": reached[-1],
+        }
     raise SystemExit(f"deepinv reached only {max(reached):.2f} dB in {max_steps} steps")
 
 

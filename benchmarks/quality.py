@@ -16,7 +16,11 @@ def observations():
         for name in IMAGES:
             points, data, weight = meerkat_problem(name, hours)
             operator = uq.NUFFT(points, image(name).shape)
-            yield f"meerkat_{hours}h", name, uq.Measurements(operator, data, weight, nonnegative=True)
+            yield (
+                f"meerkat_{hours}h",
+                name,
+                uq.Measurements(operator, data, weight, nonnegative=True),
+            )
 
 
 METHODS = {

@@ -1,6 +1,6 @@
 """Images with error bars that hold, from linear measurements."""
 
-from jaxuq import radio
+from jaxuq import radio, testing
 from jaxuq.calibration.calibrate import calibrate
 from jaxuq.calibration.calibrated import Calibrated, Guarantee
 from jaxuq.calibration.rules import CRC, RCPS, images_needed
@@ -80,4 +80,5 @@ __all__ = [
     "radio",
     "reconstruct",
     "static",
+    "testing",
 ]

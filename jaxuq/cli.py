@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from jaxuq import MethodFailed, radio
+from jaxuq import radio
 from jaxuq.core.files import check_folder
+from jaxuq.core.status import MethodFailed
 
 app = typer.Typer(
     help="Radio images with error bars that hold.",

@@ -9,12 +9,13 @@ from jaxuq.core.arrays import divide, dot
 from jaxuq.core.loop import Stop, iterate
 
 Map = Callable[[Array], Array]
+State = tuple[Array, Array, Array, Array]
 
 
 def conjugate_gradients(matvec: Map, b: Array, precondition: Map, stop: Stop) -> Array:
     """The x with matvec(x) = b."""
 
-    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def step(state: State) -> State:
         x, residual, direction, previous = state
         steepest = precondition(residual)
         size = dot(residual, steepest)

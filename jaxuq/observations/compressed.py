@@ -37,13 +37,14 @@ class NoiseBank:
 
 @pytree
 class Compressed:
-    """An Observation that costs one padded FFT pair a call, whatever the number of measurements.
+    """An Observation that costs a few FFTs a call, whatever the number of measurements.
 
     Made by `Measurements.compress`. The likelihood is expanded about an `anchor` image, where the
     residual and chi-squared were computed from the data. Near it they keep their digits.
     """
 
     convolution: Convolution
+    eigenvalues: Array  # of the nearest periodic convolution
     anchor: Array
     anchor_residual: Array
     anchor_chi2: Array
@@ -88,4 +89,4 @@ class Compressed:
         return replace(self, anchor=anchor, anchor_residual=residual, noise=self.noise / s)
 
     def spectrum(self) -> Array:
-        return self.convolution.spectrum()
+        return self.eigenvalues

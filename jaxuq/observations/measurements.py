@@ -120,6 +120,7 @@ class Measurements:
         kernel = self.operator.precise().point_spread(self._unit_weight)
         return Compressed(
             Convolution.of(kernel, self.shape),
+            circulant_spectrum(kernel, self.shape),
             **self._expansion(anchor),
             bank=None if key is None else self._noise_bank(key, draws),
             nonnegative=self.nonnegative,

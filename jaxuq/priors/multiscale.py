@@ -1,6 +1,7 @@
 """Sparsity in a redundant dictionary of curvatures at several scales."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
@@ -46,8 +47,8 @@ class MultiscalePrior:
 
     strength: ArrayLike = 1.0
     power: Any = (2 / 3, 2 / 3, 2 / 3, 2 / 3, 0.2)
-    slopes: Array | None = None
-    knees: Array | None = None
+    slopes: Any = None
+    knees: Any = None
 
     def __post_init__(self) -> None:
         require_positive(**vars(self))
@@ -77,12 +78,12 @@ class MultiscalePrior:
         for level, (*curvatures, smooth) in reversed(list(enumerate(pulls))):
             smooth = BRIGHTNESS * smooth + _undo_sampling(total, smooth.shape)
             pairs = zip((*curvatures, smooth), (*HESSIAN, SMOOTHING), strict=True)
-            total = sum(_stencils(part, [taps[::-1, ::-1]], level)[0] for part, taps in pairs)
+            total = _total(_stencils(part, [taps[::-1, ::-1]], level)[0] for part, taps in pairs)
         return total
 
     def curvature(self, shape: Shape) -> Array:
         slopes, knees, _ = self._settings()
-        return sum(slopes[j] / knees[j] * power for j, power in enumerate(_band_powers(shape)))
+        return _total(slopes[j] / knees[j] * power for j, power in enumerate(_band_powers(shape)))
 
     def adapt(self, obs: Observation) -> "MultiscalePrior":
         if self.slopes is not None:
@@ -102,7 +103,7 @@ class MultiscalePrior:
         if self.slopes is None or self.knees is None:
             raise ValueError("the prior has no slopes and knees yet: give them, or call adapt(obs)")
         powers = jnp.broadcast_to(jnp.asarray(self.power), LEVELS + 1)
-        return self.strength * jnp.asarray(self.slopes), jnp.asarray(self.knees), powers
+        return jnp.asarray(self.slopes) * self.strength, jnp.asarray(self.knees), powers
 
 
 def _analyse(x: Array, knees: Array) -> list[list[Array]]:
@@ -144,6 +145,10 @@ def _band_powers(shape: Shape) -> list[Array]:
         powers.append(smooth**2 * ((a + b) ** 2 + (BRIGHTNESS * (1 - a) * (1 - b)) ** 2))
         smooth *= (1 - a) * (1 - b)
     return [*powers, smooth**2]
+
+
+def _total(terms: Iterable[Array]) -> Array:
+    return functools.reduce(jnp.add, terms)
 
 
 def _require_image(shape: Shape) -> None:

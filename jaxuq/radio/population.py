@@ -23,10 +23,11 @@ def matching_skies(key: Array, obs: Observation, model: Array, count: int) -> np
 
     They are compared through the instrument, so some hold emission that it cannot see.
     """
+    rows, columns = obs.shape
     peak, extent = _appearance(obs, model)
 
     def best(key: Array) -> Array:
-        skies = [simulate_sky(k, obs.shape) for k in jax.random.split(key, CANDIDATES)]
+        skies = [simulate_sky(k, (rows, columns)) for k in jax.random.split(key, CANDIDATES)]
         return min(skies, key=lambda sky: abs(float(_appearance(obs, sky)[1]) - float(extent)))
 
     sky_key, scale_key = jax.random.split(key)

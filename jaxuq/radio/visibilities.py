@@ -61,7 +61,7 @@ class Visibilities:
         assign(self, uvw=uvw, data=data, weight=weight)
         assign(self, phase_center=phase_center, header=header or Header())
 
-    def observe(self, shape: tuple[int, int], cell: Any) -> Measurements:
+    def observe(self, shape: tuple[int, ...], cell: Any) -> Measurements:
         """The Measurements of an image with square pixels of `cell`, in radians or as an angle.
 
         The image is in FITS order: rows run north and columns west, and the phase centre is at

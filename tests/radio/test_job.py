@@ -1,0 +1,202 @@
+import dataclasses
+import json
+
+import jax
+import numpy as np
+import pytest
+from astropy import units
+from astropy.coordinates import SkyCoord
+from astropy.io import fits
+from astropy.wcs import WCS
+from problems import KEY, blobs
+from typer.testing import CliRunner
+from uvfits_writer import write_uvfits
+
+import jaxuq as uq
+from jaxuq.cli import app
+from jaxuq.radio.grid import emission_outside
+
+# The tests that run the job share its compiled programs.
+pytestmark = pytest.mark.xdist_group("job")
+
+CENTER, CELL = SkyCoord(150, 30, unit="deg"), 0.2 * units.arcsec
+SOURCE = CENTER.directional_offset_by(np.arctan2(4, 3) * units.rad, 10 * CELL)
+UVW = np.random.default_rng(0).normal(0, 1.2e5, (1500, 3)).clip(-4e5, 4e5) * [1, 0.7, 0.01]
+NOISE = 1e-3
+GRID = "--size", "48", "--cell", "0.2arcsec"
+
+
+def visibilities(east=8, north=6):
+    """0.5 Jy, so many cells from the centre."""
+    phase = UVW[:, :2] @ [east, north] * CELL.to_value("rad")
+    noise = np.random.default_rng(1).normal(size=(1500, 2)) @ [1, 1j] * NOISE * np.sqrt(1500)
+    return 0.5 * np.exp(2j * np.pi * phase) + noise
+
+
+def run(*words):
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "source.uvfits"
+    return write_uvfits(path, UVW, visibilities(), np.ones(1500))
+
+
+@pytest.fixture(scope="module")
+def out(file):
+    result = run("image", file, *GRID, "--out", file.parent / "new" / "out")
+    assert result.exit_code == 0, result.output
+    assert "Not guaranteed: gain errors" in result.stdout
+    return file.parent / "new" / "out"
+
+
+@pytest.fixture(scope="module")
+def result(file):
+    return uq.radio.image(file, size=48, cell=CELL)
+
+
+def test_the_source_is_where_and_as_bright_as_it_should_be(out):
+    assert sorted(path.name for path in out.iterdir()) == sorted(uq.radio.FILES)
+    image, header = fits.getdata(out / "image.fits", header=True)
+    row, column = np.unravel_index(image.argmax(), image.shape)[-2:]
+    assert WCS(header).celestial.pixel_to_world(column, row).separation(SOURCE) < CELL / 100
+    assert image.max() == pytest.approx(0.5, abs=5 * NOISE)
+    assert fits.getdata(out / "model.fits").sum() == pytest.approx(0.5, rel=0.03)
+    assert fits.getdata(out / "dirty.fits").max() == pytest.approx(0.5, abs=4 * NOISE)
+    assert fits.getdata(out / "psf.fits")[0, 0, 24, 24] == pytest.approx(1, abs=1e-4)
+    assert fits.getdata(out / "residual.fits").std() == pytest.approx(NOISE, rel=0.25)
+    assert (fits.getdata(out / "lower.fits") < image).all()
+    assert (fits.getdata(out / "upper.fits") > image).all()
+    summary = json.loads((out / "summary.json").read_text())
+    assert summary["noise_jy_per_beam"] == pytest.approx(NOISE, rel=0.06)
+    assert summary["variance_factor"] == pytest.approx(1500 * NOISE**2, rel=0.12)
+    assert summary["warnings"] == []
+
+
+@pytest.mark.filterwarnings("error")
+def test_headers(out):
+    header = fits.getheader(out / "upper.fits")
+    wcs = WCS(header)
+    assert list(wcs.wcs.ctype) == ["RA---SIN", "DEC--SIN", "FREQ", "STOKES"]
+    assert wcs.wcs_pix2world([[24, 24, 0, 0]], 0)[0] == pytest.approx([150, 30, 1.4e9, 1])
+    assert header["BUNIT"] == "Jy/beam"
+    assert header["BMAJ"] > header["BMIN"]
+    assert abs(header["BPA"]) < 10  # v is the shorter
+    assert header["RESIDUAL"] is False
+    assert "DATE-OBS" in header
+    assert fits.getheader(out / "model.fits")["BUNIT"] == "Jy/pixel"
+
+
+def test_the_python_call_is_the_same_job(out, result):
+    np.testing.assert_allclose(fits.getdata(out / "upper.fits")[0, 0], result.upper, rtol=0.05)
+
+
+def test_fresh_skies_are_covered(result):
+    obs, found = result.observation, []
+    compressed = obs.compress(KEY, draws=32)
+    skies = uq.radio.matching_skies(jax.random.key(7), compressed, result.model, 50)
+    for sky, keys in zip(skies, jax.random.split(KEY, (50, 2)), strict=True):
+        bars = result.calibrated(keys[0], obs.simulate(keys[1], sky).anchor(compressed, sky))
+        bounds = {"image": bars.center, "lower": bars.lower, "upper": bars.upper}
+        found.append(dataclasses.replace(result, **bounds).coverage(sky))
+    for group in found[0]:
+        values = [coverage[group] for coverage in found if coverage[group] is not None]
+        assert np.mean(values) >= 0.9 - 2 * np.std(values) / np.sqrt(len(values)), group
+    assert np.mean([coverage["on source"] for coverage in found]) <= 0.98
+
+
+def test_own_skies_a_beam_and_any_units(tmp_path):
+    fits.writeto(tmp_path / "skies.fits", np.stack([blobs((40, 40), seed) for seed in range(12)]))
+    vis = uq.radio.Visibilities(UVW, 1e32 * visibilities(), 1e-3)
+    options = {"size": 48, "cell": CELL, "beam": "1arcsec", "robust": 0.0}
+    found = uq.radio.image(vis, skies=tmp_path / "skies.fits", **options)
+    assert found.image.max() == pytest.approx(0.5e32, rel=0.02)
+    assert found.beam.minor == pytest.approx(np.radians(1 / 3600))
+    assert "your calibration skies" in str(found)
+    found.write(tmp_path)
+    assert np.isfinite(fits.getdata(tmp_path / "upper.fits")).all()
+    with pytest.raises(ValueError, match="at least 19 calibration skies, not 12"):
+        uq.radio.image(vis, skies=tmp_path / "skies.fits", alpha=0.05, **options)
+
+
+def test_a_source_outside_the_image_is_noticed():
+    weight = 1 / (1500 * NOISE**2)
+    obs = uq.radio.Visibilities(UVW, visibilities(60, -10), weight).observe((48, 48), CELL)
+    assert emission_outside(obs, np.zeros((48, 48))) == (pytest.approx(500, abs=5), 120)
+    vis = uq.radio.Visibilities(UVW, obs.data, 1)
+    found = uq.radio.image(vis, size=48, cell=CELL, skies=[blobs((48, 48), s) for s in range(9)])
+    assert "emission outside" in found.warnings[0]
+
+
+def test_output_is_replaced_only_when_asked_and_never_in_part(result, tmp_path, monkeypatch):
+    (tmp_path / "psf.fits").write_text("old")
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match="overwrite"):
+        result.write(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr("jaxuq.radio.figure.summary_figure", lambda _: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            result.write(tmp_path, overwrite=True)
+    assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {
+        "psf.fits": "old",
+        "notes.txt": "mine",
+    }
+    result.write(tmp_path, overwrite=True)
+    assert fits.getdata(tmp_path / "psf.fits").max() == pytest.approx(1, abs=1e-4)
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_a_source_name_stays_text(result, tmp_path):
+    header = uq.radio.Header(source="Sgr $\\A^*$ é\n'", telescope="x" * 90)
+    vis = uq.radio.Visibilities(UVW, visibilities(), 1, (0.0, np.pi / 2), header)
+    dataclasses.replace(result, visibilities=vis).write(tmp_path)
+    assert fits.getheader(tmp_path / "image.fits")["OBJECT"] == "Sgr $\\A^*$ ??'"
+
+
+@pytest.mark.parametrize(
+    ("damage", "options", "cause"),
+    [
+        ("truncated", (), "truncated"),
+        ("empty", (), "empty"),
+        ("flagged", (), "flagged"),
+        ("image", (), "image"),
+        ("missing", (), "No such file"),
+        ("zeros", (), "zero"),
+        (None, ("--cell", "1arcsec"), "too coarse"),
+        (None, ("--cell", "0.3"), "unit"),
+        (None, ("--cell", "1uas"), "beam"),
+        (None, ("--size", "100000"), "memory"),
+        (None, ("--size", "0"), "size"),
+        ("tilted", ("--size", "512"), "w-term"),
+        (None, ("--alpha", "90"), "alpha"),
+        (None, ("--method", "magic"), "bootstrap"),
+        (None, ("--beam", "1deg"), "beam"),
+        (None, ("--robust", "nan"), "robust"),
+        (None, ("--seed", "-1"), "seed"),
+    ],
+)
+def test_bad_input_gets_one_line_and_no_output(file, tmp_path, damage, options, cause):
+    bad, ones = tmp_path / "in.uvfits", np.ones(1500)
+    {
+        "truncated": lambda: bad.write_bytes(file.read_bytes()[:20_000]),
+        "empty": bad.touch,
+        "flagged": lambda: write_uvfits(bad, UVW, visibilities(), -ones),
+        "image": lambda: fits.writeto(bad, np.ones((4, 4))),
+        "missing": lambda: None,
+        "zeros": lambda: write_uvfits(bad, UVW, 0 * ones, ones),
+        "tilted": lambda: write_uvfits(bad, UVW * [1, 1, 100], visibilities(), ones),
+        None: lambda: bad.write_bytes(file.read_bytes()),
+    }[damage]()
+    result = run("image", bad, *options, "--out", tmp_path / "out")
+    assert result.exit_code == 1
+    assert len(result.output.splitlines()) == 1
+    assert cause in result.stderr.replace(str(tmp_path), "")
+    assert set(tmp_path.iterdir()) <= {bad}
+
+
+def test_existing_output_is_refused_before_any_work(file, out):
+    result = run("image", file, "--out", out)
+    assert (result.exit_code, len(result.output.splitlines())) == (1, 1)
+    assert "--overwrite" in result.stderr
+    assert "not a folder" in run("demo", "--out", file / "below").stderr

@@ -1,0 +1,139 @@
+"""Every operator and method, under every transformation. The default run takes a sample."""
+
+import itertools
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from problems import KEY, blobs, error, observe, random_points
+
+import jaxuq as uq
+from jaxuq import testing
+
+SHAPES = [(15, 18), (17, 17)]
+
+
+def difference(x, gain):
+    return gain * jnp.stack([x, jnp.roll(x, 1, 0) - 1j * x])
+
+
+OPERATORS = {
+    "nufft": lambda shape: uq.NUFFT(random_points(400), shape),
+    "precise nufft": lambda shape: uq.NUFFT(random_points(400), shape, eps=1e-8),
+    "masked": lambda shape: uq.MaskedFourier(np.random.default_rng(0).random(shape) < 0.6),
+    "linear": lambda shape: uq.Linear(difference, shape, jnp.asarray(1 + blobs(shape))),
+}
+
+
+def observation(form, shape):
+    weight = np.random.default_rng(0).uniform(0.5, 2, 400)
+    if form == "masked":
+        return observe(OPERATORS["masked"](shape), blobs(shape), 400.0).compress(KEY)
+    if form == "linear":
+        return observe(OPERATORS["linear"](shape), blobs(shape), 30.0)
+    obs = observe(OPERATORS["nufft"](shape), blobs(shape), weight, nonnegative=True)
+    return obs.compress(KEY) if form == "compressed" else obs
+
+
+def tight(prior, solver=None):
+    return uq.MAP(prior, solver, tolerance=1e-5)
+
+
+def bootstrap(**options):
+    return uq.Bootstrap(tight(uq.Positive()), 4, **options)
+
+
+def calibrated(obs):
+    truths = [blobs(obs.shape, seed) for seed in range(12)]
+    return uq.calibrate(KEY, uq.Spread(bootstrap()), obs, truths)
+
+
+WAVELETS = uq.WaveletPrior(order=2, levels=2)
+CONVEX = uq.MultiscalePrior(power=1.0)
+# name: how to make it, whether it takes a key, and what it does not support
+METHODS = {
+    "default": (lambda obs: uq.reconstruct, False, ()),
+    "gaussian": (lambda obs: tight(uq.GaussianPrior(0.1)), False, ("units",)),
+    "multiscale": (lambda obs: tight(uq.Positive(CONVEX)), False, ()),
+    "wavelet": (lambda obs: tight(WAVELETS), False, ()),
+    "positive wavelet": (lambda obs: uq.MAP(uq.Positive(WAVELETS), tolerance=1e-4), False, ()),
+    "forward-backward": (lambda obs: tight(WAVELETS, uq.ForwardBackward()), False, ()),
+    "bootstrap": (lambda obs: bootstrap(transforms=[uq.Shelf(low=False), uq.Turn()]), True, ()),
+    "refined": (lambda obs: bootstrap(refine=tight(uq.Positive())), True, ()),
+    "spread": (lambda obs: uq.Spread(bootstrap(), target=jnp.sum), True, ()),
+    "quantiles": (lambda obs: uq.Quantiles(bootstrap()), True, ()),
+    "calibrated": (calibrated, True, ()),
+}
+
+
+def method_cases():
+    """The whole matrix. Outside --full, each method gets two checks, which rotate."""
+    settings = list(itertools.product(("compressed", "measurements"), SHAPES))
+    for row, (name, (_, _, unsupported)) in enumerate(METHODS.items()):
+        checks = [check for check in testing.METHOD_CHECKS if check not in unsupported]
+        for column, (form, shape) in enumerate(settings):
+            for index, check in enumerate(checks):
+                sampled = column == row % 4 and index % 3 == row % 3
+                marks = [] if sampled else [pytest.mark.full]
+                label = f"{name}-{form}-{shape[0]}x{shape[1]}-{check}"
+                yield pytest.param(name, form, shape, check, marks=marks, id=label)
+
+
+@pytest.mark.parametrize(("name", "form", "shape", "check"), list(method_cases()))
+def test_method(name, form, shape, check):
+    make, takes_key, _ = METHODS[name]
+    obs = observation(form, shape)
+    testing.check_method(make(obs), obs, blobs(shape), takes_key=takes_key, checks=[check])
+
+
+@pytest.mark.parametrize("shape", [SHAPES[0], pytest.param(SHAPES[1], marks=pytest.mark.full)])
+@pytest.mark.parametrize("name", OPERATORS)
+def test_operator(name, shape):
+    testing.check_operator(OPERATORS[name](shape))
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("form", ["measurements", "compressed", "masked", "linear"])
+def test_observation(form, unit):
+    testing.check_observation(observation(form, SHAPES[0]).rescale(unit))
+
+
+def test_both_forms_give_one_answer():
+    raw, compressed = (observation(form, SHAPES[0]) for form in ("measurements", "compressed"))
+    method = tight(uq.Positive(CONVEX))
+    assert error(method(compressed).image, method(raw).image) < 1e-3
+
+
+@uq.pytree
+class Faulty:
+    fault: str = uq.static()
+    shape: tuple = uq.static(default=(6, 5))
+
+    def forward(self, x):
+        return jnp.fft.fft2(x + (self.fault == "linear"))
+
+    def adjoint(self, y):
+        image = 30 * jnp.fft.ifft2(y.conj() if self.fault == "adjoint" else y)
+        return image if self.fault == "real" else image.real
+
+
+@pytest.mark.parametrize("fault", ["linear", "adjoint", "real"])
+def test_the_checks_catch_faulty_operators(fault):
+    testing.check_adjoint(Faulty("none"))
+    with pytest.raises(AssertionError, match=fault):
+        testing.check_operator(Faulty(fault))
+
+
+def test_the_checks_catch_faulty_methods():
+    import jax
+
+    obs, truth = observation("compressed", SHAPES[0]), blobs(SHAPES[0])
+    dirty = lambda obs: obs.residual(jnp.zeros(obs.shape))
+    faults = {
+        "divided by": lambda obs: uq.Estimate(jnp.maximum(dirty(obs), 1e-3)),
+        "gradient": lambda obs: uq.Estimate(jax.lax.stop_gradient(dirty(obs))),
+        "status": lambda obs: uq.Estimate(dirty(obs), uq.Status(diverged=True)),
+    }
+    for message, method in faults.items():
+        with pytest.raises(AssertionError, match=message):
+            testing.check_method(method, obs, truth, checks=["units", "grad"])

@@ -1,0 +1,15 @@
+"""The Python examples in the manual run, each page from top to bottom."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+@pytest.mark.parametrize("page", ["library.md", "extending.md"])
+def test_examples(page):
+    blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
+    assert blocks
+    exec("\n".join(blocks), {"__name__": __name__})
