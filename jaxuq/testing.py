@@ -100,9 +100,8 @@ def check_method(
     if "units" in checks:
         checks.remove("units")
         for unit in (1e-6, 1e6):
-            scaled = jax.tree.map(
-                unit.__mul__, jax.device_get(run(method, inputs[0].rescale(unit)))
-            )
+            scaled = run(method, inputs[0].rescale(unit))
+            scaled = jax.tree.map(functools.partial(jnp.multiply, unit), scaled)
             _close(scaled, result, rtol, f"the result changes when the data are divided by {unit}")
     brighten = lambda seen, t: obs.simulate(jax.random.key(1), t * truth)
     _check(run, method, inputs, checks, rtol, brighten)

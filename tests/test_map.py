@@ -143,7 +143,9 @@ def test_it_converges_at_a_dynamic_range_of_10000(prior):
 
 
 def test_reconstruct_keeps_a_signed_image_signed(obs):
-    assert error(uq.reconstruct(obs).image, blobs(SHAPE) - 0.3) < 0.15
+    truth = blobs(SHAPE) - 1
+    assert truth.min() < -0.5
+    assert error(uq.reconstruct(observe(obs.operator, truth, 1e3)).image, truth) < 0.03
 
 
 def test_no_signal_gives_an_empty_image(obs):

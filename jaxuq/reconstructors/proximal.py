@@ -50,12 +50,12 @@ class FISTA:
         step = lambda point, boost: _step(fixed, point, size, boost)
         point, status = self._run(step, first, _boost(fixed, start), stop, FLOOR)
 
-        def solve(matvec: Callable[[Point], Point], b: Point) -> Point:
-            step = lambda p, _: jax.tree.map(lambda p, m, b: p - m + b, p, matvec(p), b)
-            return self._run(step, b, jnp.ones(()), stop, 0)[0]
+        def solve(matvec: Callable[[Array], Array], b: Array) -> Array:
+            step = lambda p, _: tuple(jnp.stack(p) - matvec(jnp.stack(p)) + b)
+            return jnp.stack(self._run(step, (b[0], b[1]), jnp.ones(()), stop, 0)[0])
 
-        change = lambda p: jax.tree.map(jnp.subtract, p, _step(problem, p, size, 1))
-        return implicit(change, point, solve)[0], status
+        change = lambda p: p - jnp.stack(_step(problem, (p[0], p[1]), size, 1))
+        return implicit(change, jnp.stack(point), solve)[0], status
 
     def _run(
         self, step: Callable[..., Point], first: Point, boost: Array, stop: Stop, floor: float

@@ -59,7 +59,7 @@ def test_gradients_reach_the_baselines():
     x, step = blobs((8, 8)), np.random.default_rng(1).normal(0, 300, UVW.shape)
     chi2 = lambda uvw: Visibilities(uvw, np.ones(3000), 1.0).observe((8, 8), CELL).chi2(x)
     slope = np.sum(jax.grad(chi2)(UVW) * UVW)
-    assert slope == pytest.approx((chi2(1.01 * UVW) - chi2(0.99 * UVW)) / 0.02, rel=0.01)
+    assert slope == pytest.approx(float(chi2(1.01 * UVW) - chi2(0.99 * UVW)) / 0.02, rel=0.01)
     assert np.sum(jax.grad(chi2)(UVW)[:, 2] * step[:, 2]) == 0
 
 
@@ -102,4 +102,4 @@ def test_the_noise_comes_from_the_data_whatever_the_weights_say(unit, factor):
     solve = uq.MAP(uq.Positive(uq.MultiscalePrior()), tolerance=0, max_steps=150)
     fit = fit_noise(jax.random.key(1), white.observe((32, 32), CELL), solve, 32)
     # Both chi-squared values have a relative SD of 1 / sqrt(3000).
-    assert float(fit.measurements.noise) * scale / unit == pytest.approx(obs.noise, rel=0.04)
+    assert float(fit.measurements.noise) * scale / unit == pytest.approx(float(obs.noise), rel=0.04)
