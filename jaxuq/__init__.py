@@ -1,6 +1,8 @@
 """Images with error bars that hold, from linear measurements."""
 
-from jaxuq import radio, testing
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from jaxuq.calibration.calibrate import calibrate
 from jaxuq.calibration.calibrated import Calibrated, Guarantee
 from jaxuq.calibration.rules import CRC, RCPS, images_needed
@@ -34,6 +36,17 @@ from jaxuq.reconstructors.proximal import FISTA, ForwardBackward
 from jaxuq.reconstructors.quasi_newton import LBFGS
 from jaxuq.samplers.bootstrap import Bootstrap
 from jaxuq.samplers.transforms import Flip, Shelf, Shift, Turn
+
+if TYPE_CHECKING:
+    from jaxuq import radio, testing
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, since astropy takes as long to import as JAX.
+    if name in ("radio", "testing"):
+        return importlib.import_module(f"jaxuq.{name}")
+    raise AttributeError(f"module 'jaxuq' has no attribute {name!r}")
+
 
 __all__ = [
     "CRC",

@@ -77,13 +77,14 @@ def run_trials(
     levels: tuple[float, ...],
     progress: bool,
 ) -> Trials:
-    def trial(job: tuple[Array, np.ndarray]) -> Any:
-        (noise_key, method_key), truth = job[0], jnp.asarray(job[1], obs.dtype)
+    def trial(job: tuple[int, np.ndarray]) -> Any:
+        noise_key, method_key = jax.random.split(jax.random.fold_in(key, job[0]))
+        truth = jnp.asarray(job[1], obs.dtype)
         seen = _simulate(obs, noise_key, truth) if simulate is None else simulate(noise_key, truth)
         interval = method(method_key, seen)
         return jax.device_get(_judge(interval, truth, target, seen.noise, edges, levels))
 
-    jobs = zip(jax.random.split(key, (count, 2)), images(truths, obs.shape), strict=True)
+    jobs = enumerate(images(truths, obs.shape))
     # Small FFTs and stencils share cores badly, so each core gets an image of its own.
     workers = min(os.cpu_count() or 1, MAX_WORKERS) if batch_size(obs.shape) == 1 else 2
     results = _in_parallel(trial, jobs, workers)

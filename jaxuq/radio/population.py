@@ -23,15 +23,16 @@ def matching_skies(key: Array, obs: Observation, model: Array, count: int) -> np
 
     They are compared through the instrument, so some hold emission that it cannot see.
     """
+    sky_key, scale_key = jax.random.split(key)
     rows, columns = obs.shape
     peak, extent = _appearance(obs, model)
 
-    def best(key: Array) -> Array:
-        skies = [simulate_sky(k, (rows, columns)) for k in jax.random.split(key, CANDIDATES)]
+    def best(index: int) -> Array:
+        numbers = range(index * CANDIDATES, (index + 1) * CANDIDATES)
+        skies = [simulate_sky(jax.random.fold_in(sky_key, n), (rows, columns)) for n in numbers]
         return min(skies, key=lambda sky: abs(float(_appearance(obs, sky)[1]) - float(extent)))
 
-    sky_key, scale_key = jax.random.split(key)
-    return _scaled(scale_key, obs, peak, map(best, jax.random.split(sky_key, count)), count)
+    return _scaled(scale_key, obs, peak, map(best, range(count)), count)
 
 
 def scaled_skies(key: Array, obs: Observation, model: Array, skies: Any) -> np.ndarray:

@@ -1,9 +1,11 @@
 """Projected, preconditioned L-BFGS for smooth priors."""
 
+import functools
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxuq.core.arrays import divide, dot, filter_image, vary_like
@@ -30,6 +32,21 @@ class _State(NamedTuple):
     refused: Array  # the last move
 
 
+class _Preconditioner(NamedTuple):
+    response: Array
+    stride: Array
+
+    def __call__(self, v: Array) -> Array:
+        return self.stride * filter_image(self.stride * v, self.response)
+
+    def square(self, v: Array) -> Array:
+        """<v, self(v)>, by Parseval's theorem for half the price."""
+        spectrum, n = jnp.fft.rfftn(self.stride * v), v.shape[-1]
+        copies = np.where(2 * np.arange(n // 2 + 1) % n == 0, 1, 2)
+        power = (spectrum.real**2 + spectrum.imag**2) * self.response[..., : n // 2 + 1]
+        return jnp.sum(copies * power) / v.size
+
+
 @pytree
 class LBFGS:
     """Quasi-Newton steps (Liu and Nocedal 1989) at one operator call each, with no line search.
@@ -46,7 +63,7 @@ class LBFGS:
         response = SPECTRUM_FLOOR + fixed.obs.spectrum()
         if fixed.prior is not None:
             response += PRIOR_SHARE * fixed.prior.curvature(start.shape)
-        precondition = lambda scale: lambda v: scale * filter_image(scale * v, 1 / response)
+        precondition = functools.partial(_Preconditioner, 1 / response)
 
         def step(state: _State) -> _State:
             free, stride = _freedom(fixed, state.x, state.gradient)
@@ -78,7 +95,7 @@ def _freedom(problem: Problem, x: Array, gradient: Array) -> tuple[Array, Array]
     return free, free * jnp.sqrt(jnp.sqrt(1 + x))
 
 
-def _direction(state: _State, gradient: Array, precondition: Callable[[Array], Array]) -> Array:
+def _direction(state: _State, gradient: Array, precondition: _Preconditioner) -> Array:
     """The inverse Hessian times the gradient, by the two-loop recursion."""
     places = [(state.newest - age) % MEMORY for age in range(MEMORY)]
     q, shares = gradient, []
@@ -91,9 +108,7 @@ def _direction(state: _State, gradient: Array, precondition: Callable[[Array], A
     return q
 
 
-def _advance(
-    problem: Problem, state: _State, free: Array, precondition: Callable[[Array], Array]
-) -> _State:
+def _advance(problem: Problem, state: _State, free: Array, precondition: _Preconditioner) -> _State:
     direction = free * _direction(state, free * state.gradient, precondition)
     direction = problem.project(state.x - direction) - state.x
     normal = problem.obs.normal(direction)
@@ -106,9 +121,7 @@ def _advance(
 
     curvature = dot(move, change)
     refused = (length > 0) & (dot(gradient, direction) > -0.8 * slope)
-    scale = jnp.where(
-        curvature > 0, divide(curvature, dot(change, precondition(change))), state.scale
-    )
+    scale = jnp.where(curvature > 0, divide(curvature, precondition.square(change)), state.scale)
     newest = (state.newest + 1) % MEMORY
     inverse = state.inverse_curvatures * (slope < 0)  # uphill: forget, and descend steeply next
     keep = lambda old, new: jnp.where(refused, old, new)

@@ -1,6 +1,7 @@
 """The equivariant bootstrap (Tachella and Pereyra 2024)."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -44,23 +45,23 @@ class Bootstrap:
 
     def __call__(self, key: Array, obs: Observation) -> Draws:
         estimate = self.reconstructor(obs)
-        keys = jax.random.split(key, self.draws)
         if is_traced(self, key, obs, estimate) or batch_size(obs.shape) > 1:
-            images, status = self._all_draws(keys, obs, estimate.image)
+            images, status = self._all_draws(key, obs, estimate.image)
         else:
             # Called eagerly, the reconstructor is compiled once and need not even be in JAX.
-            replicas = [self._draw(key, obs, estimate.image) for key in keys]
+            replicas = [self._draw(key, i, obs, estimate.image) for i in range(self.draws)]
             images, status = jax.tree.map(lambda *leaves: np.stack(leaves), *replicas)
         return _gather(estimate, images, status)
 
     @jax.jit
-    def _all_draws(self, keys: Array, obs: Observation, image: Array) -> tuple[Array, Status]:
+    def _all_draws(self, key: Array, obs: Observation, image: Array) -> tuple[Array, Status]:
         # Equal batches, as a remainder would be compiled separately.
         batch = max(n for n in range(1, batch_size(obs.shape) + 1) if self.draws % n == 0)
-        draw = lambda key: self._draw(key, obs, image)
-        return lax.map(draw, keys, batch_size=batch if batch > 1 else None)
+        draw = lambda index: self._draw(key, index, obs, image)
+        return lax.map(draw, np.arange(self.draws), batch_size=batch if batch > 1 else None)
 
-    def _draw(self, key: Array, obs: Observation, image: Array) -> tuple[Array, Status]:
+    def _draw(self, key: Array, index: Any, obs: Observation, image: Array) -> tuple[Array, Status]:
+        key = jax.random.fold_in(key, index)
         seen, sky = _observe(self.transforms, key, obs, image)
         replica = self.reconstructor(seen) if self.refine is None else self.refine(seen, sky)
         return _undo(self.transforms, key, replica.image), replica.status
