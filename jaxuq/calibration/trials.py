@@ -2,7 +2,6 @@
 
 import collections
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -16,14 +15,12 @@ from tqdm import tqdm
 
 from jaxuq.calibration.calibrated import band_of
 from jaxuq.calibration.scores import scratch
-from jaxuq.core.loop import batch_size
+from jaxuq.core.backend import workers
 from jaxuq.core.protocols import Observation, Shape, Uncertainty
 from jaxuq.core.results import Interval
 from jaxuq.core.status import Status
 
 Simulate = Callable[[Array, Array], Observation]
-
-MAX_WORKERS = 8
 
 
 @dataclass
@@ -85,9 +82,7 @@ def run_trials(
         return jax.device_get(_judge(interval, truth, target, seen.noise, edges, levels))
 
     jobs = enumerate(images(truths, obs.shape))
-    # Small FFTs and stencils share cores badly, so each core gets an image of its own.
-    workers = min(os.cpu_count() or 1, MAX_WORKERS) if batch_size(obs.shape) == 1 else 2
-    results = _in_parallel(trial, jobs, workers)
+    results = _in_parallel(trial, jobs, workers(obs.shape))
     results = iter(tqdm(results, "calibrating", count, unit="image", disable=not progress))
     first = next(results)
     rows = [scratch((count, column.size), column.dtype) for column in first[:3]]
@@ -100,16 +95,16 @@ def run_trials(
 
 
 def _in_parallel(
-    function: Callable[[Any], Any], jobs: Iterable[Any], workers: int
+    function: Callable[[Any], Any], jobs: Iterable[Any], count: int
 ) -> Iterator[Any]:
     """`map`, in order, with few jobs in flight. The first runs alone, to compile only once."""
     jobs = iter(jobs)
     yield function(next(jobs))
-    with ThreadPoolExecutor(workers) as pool:
+    with ThreadPoolExecutor(count) as pool:
         running = collections.deque[Any]()
         for job in jobs:
             running.append(pool.submit(function, job))
-            if len(running) > workers:
+            if len(running) > count:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
 

@@ -1,10 +1,8 @@
 """The one loop that every solver runs in, and the gradient through its result."""
 
-import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -78,11 +76,3 @@ def implicit(
     """
     tangent = lambda matvec, b: lax.custom_linear_solve(matvec, b, solve, solve)
     return lax.custom_root(condition, lax.stop_gradient(solution), lambda _, x: x, tangent)
-
-
-def batch_size(shape: tuple[int, ...]) -> int:
-    """How many images of this shape to work on at once.
-
-    A CPU is fastest on one image that stays in its cache. An accelerator needs filling.
-    """
-    return 1 if jax.default_backend() == "cpu" else max(1, min(2**21 // math.prod(shape), 32))

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.loop import batch_size
+from jaxuq.core.backend import batch_size
 from jaxuq.core.protocols import Observation, Reconstructor
 from jaxuq.core.pytree import as_pytree, assign, is_traced, pytree, require_positive, static
 from jaxuq.core.results import Draws, Estimate

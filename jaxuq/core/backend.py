@@ -1,0 +1,34 @@
+"""How to share work out on the backend that JAX found."""
+
+import math
+import os
+
+import jax
+
+MAX_WORKERS = 8
+
+# On a CPU, jax 0.11 deadlocks when several large FFTs run at once, each waiting for threads that
+# the others hold. This flag gives each FFT one thread. It works only before JAX computes anything.
+FFTS_CAN_DEADLOCK = jax.__version_info__[:2] == (0, 11)
+if FFTS_CAN_DEADLOCK and "multi_thread_eigen" not in (flags := os.environ.get("XLA_FLAGS", "")):
+    os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_multi_thread_eigen=false".strip()
+
+
+def batch_size(shape: tuple[int, ...]) -> int:
+    """How many images of this shape to work on in one program.
+
+    A CPU is fastest on one image that stays in its cache. An accelerator needs filling.
+    """
+    return 1 if jax.default_backend() == "cpu" else max(1, min(2**21 // math.prod(shape), 32))
+
+
+def workers(shape: tuple[int, ...]) -> int:
+    """How many programs to run at once.
+
+    Small FFTs and stencils share cores badly, so each core gets an image. Large ones share well.
+    """
+    if jax.default_backend() != "cpu":
+        return 2
+    if FFTS_CAN_DEADLOCK:  # the flag may have come too late
+        return 1
+    return max(1, min(os.cpu_count() or 1, MAX_WORKERS, 2**21 // math.prod(shape)))
