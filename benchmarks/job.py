@@ -23,6 +23,9 @@ def measure(*words):
 
 
 if __name__ == "__main__":
-    results = {"demo": measure("demo"), "m87": measure("image", data_file("visibilities/mojave.uvfits"))}
+    results = {
+        "demo": measure("demo"),
+        "m87": measure("image", data_file("visibilities/mojave.uvfits")),
+    }
     print(results)
     record("job", results)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from jax.errors import JaxRuntimeError
 
 from jaxuq import radio
 from jaxuq.core.files import check_folder
@@ -84,7 +85,7 @@ def _run(job: Callable[[], radio.SkyImage], out: Path, overwrite: bool) -> None:
         check_folder(out, radio.FILES, overwrite)
         result = job()
         result.write(out, overwrite=overwrite)
-    except (OSError, ValueError, MemoryError, MethodFailed) as error:
+    except (OSError, ValueError, MemoryError, JaxRuntimeError, MethodFailed) as error:
         typer.echo(f"jaxuq: {' '.join(str(error).split()) or 'out of memory'}", err=True)
         raise typer.Exit(1) from None
     typer.echo(f"{result}\n\nWrote {out / 'summary.png'} and the FITS images beside it.")

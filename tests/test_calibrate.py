@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from problems import KEY, direct
+from problems import KEY, Dirty, direct
 
 import jaxuq as uq
 
@@ -95,6 +95,17 @@ def test_a_flux_is_calibrated_as_one_number():
         uq.calibrate(KEY, flux, OBS, sparse_skies(9, 0))
 
 
+def test_the_target_is_the_methods_own():
+    sampler, truths = uq.Bootstrap(Dirty(), 4, []), sparse_skies(12, 0)
+    method = uq.Spread(sampler, target=jnp.negative)
+    for wrapped in (method, jax.jit(method)):
+        assert uq.calibrate(KEY, wrapped, OBS, truths).adjustment.scales.max() < 10
+    with pytest.raises(ValueError, match="same target"):
+        uq.calibrate(KEY, uq.Spread(sampler), OBS, truths, target=jnp.negative)
+    with pytest.raises(TypeError, match="Spread"):
+        uq.calibrate(KEY, sampler, OBS, truths)
+
+
 def test_failed_images_are_counted_as_missed():
     truths = np.zeros((60, *SHAPE))
     scale = lambda: uq.calibrate(KEY, Thresholded(0.0, 50.0), OBS, truths).adjustment.scales[0]
@@ -123,4 +134,4 @@ def test_bad_truths_are_named(truths, message):
 def test_a_calibration_refuses_another_image_size():
     method = uq.calibrate(KEY, Thresholded(), OBS, sparse_skies(20, 0))
     with pytest.raises(ValueError, match="calibrated for"):
-        method(KEY, direct(np.zeros((5, 5))))
+        method(KEY, Dirty, direct(np.zeros((5, 5))))

@@ -85,6 +85,12 @@ def test_a_simulation_belongs_to_real_data(obs):
     assert abs(chi2.mean() - 111) < 4 * np.sqrt(222 / 200 + 222 / 400)
 
 
+def test_old_style_keys_and_integer_anchors(obs):
+    seen = obs.compress(jax.random.PRNGKey(0), anchor=np.ones(SHAPE, int))
+    expected = obs.compress(KEY).simulate(KEY, X)
+    assert error(seen.simulate(jax.random.PRNGKey(0), X).residual(X), expected.residual(X)) < 1e-6
+
+
 def test_a_spent_or_missing_bank_is_not_silent(obs):
     seen = obs.compress(KEY, draws=2).simulate(KEY, X).simulate(jax.random.key(1), X)
     assert np.isfinite(seen.chi2(X))

@@ -1,5 +1,6 @@
 """Calibrate any Uncertainty on known images, seen through the user's own instrument."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxuq.calibration.calibrated import BandScales, Calibrated, Guarantee
-from jaxuq.calibration.rules import CRC, images_needed
+from jaxuq.calibration.rules import CRC, RCPS, images_needed
 from jaxuq.calibration.scores import scratch
 from jaxuq.calibration.trials import Simulate, Trials, count_images, run_trials
 from jaxuq.core.protocols import Observation, Rule, Uncertainty
@@ -44,6 +45,7 @@ def calibrate(
             of them and can be read more than once. They must not have been used to tune `method`.
         rule: `CRC(0.1)` by default.
         target: The function of the image that the intervals are for; by default the method's own.
+            A plain function or a wrapper hides its target, so name it here.
             Bands and `source` apply only if its value has the image's shape.
         bands: Edges in units of `obs.noise`. With `()` and `source=None` all pixels are pooled.
         source: The true brightness, in units of `obs.noise`, above which a pixel is on source.
@@ -64,8 +66,7 @@ def calibrate(
     if count < needed:
         raise ValueError(f"this guarantee needs at least {needed} calibration images, not {count}")
 
-    method = as_pytree(method)
-    target = as_pytree(target or getattr(method, "target", None))
+    target, method = as_pytree(_target_of(method, target)), as_pytree(method)
     levels = () if source is None else tuple(source / 2**halvings for halvings in (3, 2, 1, 0))
     trials = run_trials(key, method, obs, truths, count, target, simulate, edges, levels, progress)
     if not trials.is_image:
@@ -79,17 +80,28 @@ def calibrate(
     if not np.isfinite(scales).all():
         raise MethodFailed(_why_infinite(trials, needed))
     guarantee = Guarantee(
-        separate=jnp.asarray(separate),
+        separate=jnp.asarray(separate, bool),
         source=jnp.asarray(levels[level - 1] if level else np.inf),
         noise=obs.noise,
         dof=obs.dof,
         edges=edges,
         shape=obs.shape,
         images=count,
-        rule=str(rule),
+        rule=str(rule) if isinstance(rule, CRC | RCPS) else "as often as the rule asks",
         population=population,
     )
-    return Calibrated(method, BandScales(jnp.asarray(edges), jnp.asarray(scales)), guarantee)
+    return Calibrated(
+        method, BandScales(jnp.asarray(edges), jnp.asarray(scales)), guarantee, target
+    )
+
+
+def _target_of(method: Any, target: Any) -> Any:
+    method = inspect.unwrap(method)  # sees through jax.jit
+    if target is None:
+        return getattr(method, "target", None)
+    if getattr(method, "target", target) is None:
+        raise ValueError("the method's intervals are for the image; give it the same target")
+    return target
 
 
 def _band_scales(trials: Trials, rule: Rule, edges: int, needed: int) -> tuple[Any, Any]:

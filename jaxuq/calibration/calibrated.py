@@ -1,5 +1,7 @@
 """Error bars bound to their calibration."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -46,10 +48,11 @@ class Guarantee:
         ]
         if 0 < self.source < np.inf:
             places.append(f"on pixels truly brighter than {self.source:g} times the noise")
+        each = " That is promised for each group separately." if edges or len(places) > 1 else ""
         return (
-            f"The intervals cover the truth {self.rule}, {' and '.join(places)}. This holds for "
-            f"images drawn like {self.population} ({self.images} were used), seen through the same "
-            f"instrument ({self.dof} real measurements, noise {self.noise:.3g})."
+            f"The intervals cover the truth {self.rule}, {' and '.join(places)}.{each} It holds "
+            f"for images drawn like {self.population} ({self.images} were used), seen through the "
+            f"same instrument ({self.dof} real measurements, noise {self.noise:.3g})."
         )
 
 
@@ -60,10 +63,7 @@ class Calibrated:
     method: Uncertainty
     adjustment: BandScales
     guarantee: Guarantee
-
-    @property
-    def target(self) -> object:
-        return getattr(self.method, "target", None)
+    target: Callable[[Array], Array] | None  # what the intervals are for, if not the image
 
     def __call__(self, key: Array, obs: Observation) -> Interval:
         if obs.shape != self.guarantee.shape:

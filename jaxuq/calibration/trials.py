@@ -79,6 +79,8 @@ def run_trials(
         truth = jnp.asarray(job[1], obs.dtype)
         seen = _simulate(obs, noise_key, truth) if simulate is None else simulate(noise_key, truth)
         interval = method(method_key, seen)
+        if not isinstance(interval, Interval):
+            raise TypeError("the method must return an Interval; wrap a Sampler in Spread")
         return jax.device_get(_judge(interval, truth, target, seen.noise, edges, levels))
 
     jobs = enumerate(images(truths, obs.shape))
@@ -94,9 +96,7 @@ def run_trials(
     return Trials(rows[0], rows[1], rows[2], failed, statuses, first[0].shape == obs.shape)
 
 
-def _in_parallel(
-    function: Callable[[Any], Any], jobs: Iterable[Any], count: int
-) -> Iterator[Any]:
+def _in_parallel(function: Callable[[Any], Any], jobs: Iterable[Any], count: int) -> Iterator[Any]:
     """`map`, in order, with few jobs in flight. The first runs alone, to compile only once."""
     jobs = iter(jobs)
     yield function(next(jobs))

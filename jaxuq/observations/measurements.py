@@ -140,6 +140,7 @@ class Measurements:
 
     def _expansion(self, anchor: Array | None) -> dict[str, Array]:
         operator = self.operator.precise()
+        anchor = None if anchor is None else jnp.asarray(anchor, self.dtype)
         misfit = self.data if anchor is None else self.data - operator.forward(anchor)
         return {
             "noise": self.noise,
@@ -165,7 +166,9 @@ class Measurements:
             return jnp.matmul(white.conj(), white.T, precision="highest").real
 
         empty = vary_like(jnp.zeros((draws, draws), self.dtype), self, key)
-        total, _ = lax.scan(lambda g, piece: (g + gram(piece), None), empty, (keys.T, precision))
+        total, _ = lax.scan(
+            lambda g, piece: (g + gram(piece), None), empty, (keys.swapaxes(0, 1), precision)
+        )
         return NoiseBank(lax.map(image, keys), total, jnp.eye(draws, dtype=self.dtype))
 
 

@@ -8,6 +8,7 @@ precision, whatever `jax_enable_x64` says.
 import functools
 import importlib.machinery
 import importlib.util
+import math
 from typing import Any
 
 import jax
@@ -21,6 +22,7 @@ from jaxuq.operators.gridding import Gridder
 
 # Rounding coordinates to float32 costs this relative error for each pixel of image width.
 SINGLE_PRECISION_ERROR = 5e-8
+THREADED_SIZE = 100_000  # points and pixels
 
 nufft_p = Primitive("jaxuq_nufft")
 
@@ -93,11 +95,14 @@ def _by_finufft(values: Array, points: Array, shape: Any, eps: float, to_points:
 
     # Its error is up to a few times its tolerance, and it refuses one near the rounding error.
     eps = max(eps / 4, 10 * float(jnp.finfo(points.dtype).eps))
+    # Threads cost a small transform more than they save, and far more when the cores are busy.
+    is_small = len(points) + math.prod(shape) < THREADED_SIZE
+    options = {"iflag": -1, "eps": eps, "opts": jax_finufft.options.Opts(nthreads=int(is_small))}
     flat = values.reshape(-1, *(shape if to_points else points.shape[:1]))
     if to_points:
-        result = jax_finufft.nufft2(flat, *points.T, iflag=-1, eps=eps)
+        result = jax_finufft.nufft2(flat, *points.T, **options)
         return result.reshape(*values.shape[: -len(shape)], len(points))
-    result = jax_finufft.nufft1(shape, flat, *points.T, iflag=-1, eps=eps)
+    result = jax_finufft.nufft1(shape, flat, *points.T, **options)
     return result.reshape(*values.shape[:-1], *shape)
 
 

@@ -20,7 +20,7 @@ MAIN_LOBE = 0.35  # the fit takes the PSF above this
 class Beam:
     """A Gaussian of unit peak: full widths at half maximum, and the major axis's angle.
 
-    All are in radians, the position angle from north through east.
+    They are stored in radians. The position angle runs from north through east.
     """
 
     major: float
@@ -28,6 +28,7 @@ class Beam:
     angle: float = 0.0
 
     def __post_init__(self) -> None:
+        vars(self).update({k: float(radians(v, f"the beam's {k}")) for k, v in vars(self).items()})
         if not (0 < self.minor <= self.major < math.inf and math.isfinite(self.angle)):
             raise ValueError("a beam's widths must be positive, with the major axis first")
 
@@ -40,8 +41,7 @@ class Beam:
         parts = parts if isinstance(parts, list | tuple) or np.ndim(parts) else [parts]
         if not 1 <= len(parts) <= 3:
             raise ValueError(f"beam must be SIZE or MAJOR,MINOR or MAJOR,MINOR,ANGLE, not {beam!r}")
-        values = [float(radians(part, "each part of beam")) for part in parts]
-        return cls(*(values * 2 if len(values) == 1 else values))
+        return cls(*(list(parts) * 2 if len(parts) == 1 else parts))
 
     @classmethod
     def fit(cls, psf: np.ndarray, cell: float) -> "Beam":
@@ -69,8 +69,9 @@ class Beam:
         angle = (math.atan2(-west, north) + math.pi / 2) % math.pi - math.pi / 2
         return cls(float(major), float(minor), angle)
 
-    def convolution(self, shape: tuple[int, int], cell: float) -> Convolution:
+    def convolution(self, shape: tuple[int, int], cell: Any) -> Convolution:
         """The function that takes an image from Jy/pixel to Jy/beam."""
+        cell = radians(cell, "cell")
         grid = [2 * next_fast_len(n, real=True) for n in shape]
         north, west = np.meshgrid(*(np.fft.fftfreq(n) * n * cell for n in grid), indexing="ij")
         along = north * math.cos(self.angle) - west * math.sin(self.angle)
@@ -78,9 +79,10 @@ class Beam:
         kernel = np.exp(-(FWHM**2) / 2 * ((along / self.major) ** 2 + (across / self.minor) ** 2))
         return Convolution.of(jnp.asarray(kernel), shape)
 
-    def noise_gain(self, cell: float) -> float:
+    def noise_gain(self, cell: Any) -> float:
         """The rms that `convolution` makes of white noise of rms 1."""
-        return math.sqrt(max(math.pi * self.major * self.minor / (FWHM * cell) ** 2, 1))
+        half_area = math.pi * self.major * self.minor / (FWHM * radians(cell, "cell")) ** 2
+        return math.sqrt(max(half_area, 1))
 
     def __str__(self) -> str:
         widths = f"{format_angle(self.major)} x {format_angle(self.minor)}"

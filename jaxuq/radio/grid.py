@@ -2,6 +2,8 @@
 
 import math
 import operator
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,7 +32,7 @@ def sizes_to_try(vis: Visibilities, cell: float, size: int | None) -> list[int]:
     if size is not None:
         if not operator.index(size) >= MIN_SIZE:
             raise ValueError(f"size must be at least {MIN_SIZE} pixels, not {size}")
-        need, have = _memory(vis, size), psutil.virtual_memory().available
+        need, have = _memory(vis, size), _free_memory()
         if need > have or size > MAX_SIZE:
             raise ValueError(
                 f"an image of {size} x {size} is too large: it needs about {need / 1e9:.3g} GB of "
@@ -38,7 +40,7 @@ def sizes_to_try(vis: Visibilities, cell: float, size: int | None) -> list[int]:
             )
         return [size]
     widest = vis.widest_field() / cell if cell > 0 else math.inf
-    room = psutil.virtual_memory().available
+    room = _free_memory()
     sizes = [n for n in SIZES if n <= widest and _memory(vis, n) <= room]
     smaller = next((n for n in (256, 192, 128, 96) if n <= widest), 64)
     return sizes or sizes_to_try(vis, cell, smaller)
@@ -56,6 +58,17 @@ def emission_outside(obs: Measurements, model: Any) -> tuple[float, int]:
     peak = np.unravel_index(residual.argmax(), residual.shape)
     reach = 2 * max(abs(int(index) - wide // 2) for index in peak)
     return (float(residual[peak]), reach) if reach > size else (0.0, size)
+
+
+def _free_memory() -> int:
+    """What is free, or less if a container or a batch scheduler allows less."""
+    limits, membership = [psutil.virtual_memory().available], Path("/proc/self/cgroup")
+    if membership.exists():
+        group = Path(membership.read_text().splitlines()[-1].split(":", 2)[2].lstrip("/"))
+        files = [Path("/sys/fs/cgroup", g, "memory.max") for g in (group, *group.parents)]
+        texts = [file.read_text().strip() for file in files if os.access(file, os.R_OK)]
+        limits += [int(text) for text in texts if text.isdigit()]
+    return min(limits)
 
 
 def _memory(vis: Visibilities, size: int) -> int:

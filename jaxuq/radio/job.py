@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,6 +82,7 @@ def image(
     cell = choose_cell(vis, cell)
     sizes = sizes_to_try(vis, cell, size)
     white, unit = whiten(vis)
+    skies = list(skies) if isinstance(skies, Iterator) else skies
     view = _View.of(white, sizes[0], cell, beam, robust)
     rule, count = _plan(alpha, _load(skies, view.obs.shape))
 
@@ -91,6 +93,7 @@ def image(
         say(f"fitting {size} x {size} pixels of {format_angle(cell)} to {len(vis.data)} samples")
         fit = fit_noise(fit_key, view.obs, solver(STEPS[0]), BANK)
         outside, reach = emission_outside(fit.measurements, fit.model)
+        outside = 0 if fit.is_noiseless else outside
         larger = [n for n in sizes if n > size and n >= 1.05 * reach]
         if outside < OUTSIDE or not larger:
             break
@@ -143,7 +146,7 @@ def image(
         seed=seed,
         calibrated=replace(calibrated, guarantee=replace(calibrated.guarantee, noise=noise)),
         observation=fit.measurements.rescale(1 / unit),
-        warnings=_warnings(float(obs.noise) ** 2, outside, reach * cell),
+        warnings=_warnings(fit, outside, reach * cell),
         visibilities=vis,
     )
 
@@ -212,16 +215,21 @@ def _steps_needed(fit: Fit, restore: Convolution, solver: Any) -> int:
     return STEPS[-1]
 
 
-def _warnings(misfit: float, outside: float, field: float) -> tuple[str, ...]:
+def _warnings(fit: Fit, outside: float, field: float) -> tuple[str, ...]:
     warnings = []
     if outside >= OUTSIDE:
         warnings.append(
             f"There is emission outside the image, at {outside:.0f} times the noise. The intervals "
             f"do not allow for it; a field of {format_angle(1.1 * field)} would hold it."
         )
-    if misfit > MISFIT:
+    if not fit.is_measured:
         warnings.append(
-            f"The image does not fit the data: the residual variance is {misfit:.3g} times the "
+            "The data are too few to tell their noise from the sky. The noise given is an upper "
+            "limit, and the intervals may be far too wide."
+        )
+    elif fit.misfit > MISFIT and not fit.is_noiseless:
+        warnings.append(
+            f"The image does not fit the data: the residual variance is {fit.misfit:.3g} times the "
             "scatter between neighbouring samples. Suspect gain errors or emission outside the "
             "image. The noise was raised to match, but the intervals cannot be relied on."
         )

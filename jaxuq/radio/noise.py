@@ -15,7 +15,8 @@ from jaxuq.reconstructors.map import MAP
 
 MAX_PAIRS = 50_000
 MAX_ROUNDS = 10
-SETTLED = 0.05  # relative change of the variance in a round
+SETTLED, UNSETTLED = 0.05, 0.2  # relative changes of the variance in a round
+MIN_SAMPLES = 200  # a model can absorb the noise of fewer
 MAX_DYNAMIC_RANGE = 1e6  # of dirty peak to noise; float32 rounding is the noise beyond it
 
 
@@ -23,6 +24,9 @@ class Fit(NamedTuple):
     measurements: Measurements  # with the weights corrected
     compressed: Compressed  # anchored at the model
     model: Array
+    is_measured: bool  # if not, the noise is only an upper limit
+    is_noiseless: bool  # rounding and the solver limit the fit, not the data
+    misfit: float  # the variance over that between neighbouring residuals
 
 
 def whiten(vis: Visibilities) -> tuple[Visibilities, float]:
@@ -40,7 +44,7 @@ def whiten(vis: Visibilities) -> tuple[Visibilities, float]:
 def neighbour_variance(points: np.ndarray, data: np.ndarray, weight: np.ndarray) -> float:
     """Variance over 1 / weight, from differences of samples that nearly coincide in (u, v).
 
-    The sky cancels in them, and so do slow gain errors. What does not cancel makes it too high.
+    The sky and slow gain errors nearly cancel in them. What is left of those makes it too high.
     """
     if len(data) < 2:
         raise ValueError("one visibility is too few to measure the noise")
@@ -73,4 +77,8 @@ def fit_noise(key: Array, obs: Measurements, solve: MAP, bank: int) -> Fit:
         compressed = obs.anchor(compressed, model)
         if abs(ratio - 1) < SETTLED:
             break
-    return Fit(obs, compressed, model)
+    residual = np.asarray(obs.data - obs.operator.forward(model))
+    scatter = neighbour_variance(np.asarray(obs.operator.points), residual, np.asarray(obs.weight))
+    is_measured = abs(ratio - 1) < UNSETTLED and len(residual) >= MIN_SAMPLES
+    is_noiseless = float(obs.noise) < 3 * least
+    return Fit(obs, compressed, model, is_measured, is_noiseless, 1 / scatter if scatter else 1)

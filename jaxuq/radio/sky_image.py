@@ -65,7 +65,7 @@ class SkyImage:
         """
         restore = self.beam.convolution(self.image.shape, self.cell)
         restored = np.asarray(restore(np.asarray(truth) / self.noise), float) * self.noise
-        covered = (self.lower <= restored) & (restored <= self.upper)
+        covered = (np.asarray(self.lower) <= restored) & (restored <= np.asarray(self.upper))
         edges = self.calibrated.guarantee.edges
         band = np.digitize(np.abs(self.image) / self.noise, edges, right=True)
         groups = {"all": np.ones_like(covered), "on source": restored > 10 * self.noise}
@@ -101,6 +101,7 @@ class SkyImage:
             "calibration": {
                 "skies": self.calibrated.guarantee.images,
                 "band_edges_in_noise": list(self.calibrated.guarantee.edges),
+                "edges_kept": self.calibrated.guarantee.separate.tolist(),
                 "scales": self.calibrated.adjustment.scales.tolist(),
             },
             "guarantee": str(self.calibrated.guarantee),

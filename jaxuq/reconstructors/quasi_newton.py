@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
@@ -29,10 +30,10 @@ class _State(NamedTuple):
     inverse_curvatures: Array  # 1 / <move, change>, and 0 for an empty place
     newest: Array
     scale: Array  # on the preconditioner
-    refused: Array  # the last move
 
 
-class _Preconditioner(NamedTuple):
+@dataclass(frozen=True)
+class _Preconditioner:
     response: Array
     stride: Array
 
@@ -72,7 +73,7 @@ class LBFGS:
         # With no gradient yet the first move is zero, and computes it.
         zero, empty = jnp.zeros_like(start), jnp.zeros((MEMORY, *start.shape), start.dtype)
         memory = empty, empty, jnp.zeros(MEMORY, start.dtype), jnp.int32(0)
-        state = _State(start, fixed.descent(start), zero, *memory, jnp.ones(()), jnp.bool_(False))
+        state = _State(start, fixed.descent(start), zero, *memory, jnp.ones(()))
         state, status = iterate(step, vary_like(state, problem), stop, lambda s: s.x)
         free, stride = _freedom(fixed, state.x, state.gradient)
 
@@ -134,5 +135,4 @@ def _advance(problem: Problem, state: _State, free: Array, precondition: _Precon
         inverse.at[newest].set(jnp.maximum(divide(1, curvature), 0)),
         newest,
         jnp.where(refused | (slope > 0), jnp.minimum(scale, state.scale) / 2, scale),
-        refused,
     )

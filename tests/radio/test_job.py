@@ -19,7 +19,7 @@ from jaxuq.radio.grid import emission_outside
 # The tests that run the job share its compiled programs.
 pytestmark = pytest.mark.xdist_group("job")
 
-CENTER, CELL = SkyCoord(150, 30, unit="deg"), 0.2 * units.arcsec
+CENTER, CELL = SkyCoord(150, 30, unit="deg", frame="fk5"), 0.2 * units.arcsec
 SOURCE = CENTER.directional_offset_by(np.arctan2(4, 3) * units.rad, 10 * CELL)
 UVW = np.random.default_rng(0).normal(0, 1.2e5, (1500, 3)).clip(-4e5, 4e5) * [1, 0.7, 0.01]
 NOISE = 1e-3
@@ -62,7 +62,8 @@ def test_the_source_is_where_and_as_bright_as_it_should_be(out):
     row, column = np.unravel_index(image.argmax(), image.shape)[-2:]
     assert WCS(header).celestial.pixel_to_world(column, row).separation(SOURCE) < CELL / 100
     assert image.max() == pytest.approx(0.5, abs=5 * NOISE)
-    assert fits.getdata(out / "model.fits").sum() == pytest.approx(0.5, rel=0.03)
+    beams = (48 * header["CDELT2"]) ** 2 / (1.133 * header["BMAJ"] * header["BMIN"])
+    assert fits.getdata(out / "model.fits").sum() == pytest.approx(0.5, abs=3 * NOISE * beams**0.5)
     assert fits.getdata(out / "dirty.fits").max() == pytest.approx(0.5, abs=4 * NOISE)
     assert fits.getdata(out / "psf.fits")[0, 0, 24, 24] == pytest.approx(1, abs=1e-4)
     assert fits.getdata(out / "residual.fits").std() == pytest.approx(NOISE, rel=0.25)
@@ -127,6 +128,29 @@ def test_a_source_outside_the_image_is_noticed():
     vis = uq.radio.Visibilities(UVW, obs.data, 1)
     found = uq.radio.image(vis, size=48, cell=CELL, skies=[blobs((48, 48), s) for s in range(9)])
     assert "emission outside" in found.warnings[0]
+
+
+def quick_warnings(uvw, data):
+    skies = (blobs((48, 48), seed) for seed in range(9))
+    return uq.radio.image(
+        uq.radio.Visibilities(uvw, data, 1), size=48, cell=CELL, skies=skies
+    ).warnings
+
+
+def test_gain_errors_on_a_bright_source_are_noticed():
+    turns = np.linspace(0, 0.2, 5)[:, None] + np.random.default_rng(2).uniform(0, 7, 300)
+    radii = np.linspace(3e4, 4e5, 300)
+    uvw = np.stack([radii * np.cos(turns), radii * np.sin(turns), 0 * turns], -1).reshape(-1, 3)
+    sky = 100 * np.exp(2j * np.pi * uvw[:, :2] @ [8, 6] * CELL.to_value("rad"))
+    noise = np.random.default_rng(3).normal(size=(1500, 2)) @ [0.1, 0.1j]
+    gains = np.tile(1 + np.random.default_rng(4).normal(size=(300, 2)) @ [0.01, 0.01j], 5)
+    assert quick_warnings(uvw, sky + noise) == ()
+    assert any("does not fit" in text for text in quick_warnings(uvw, gains * sky + noise))
+
+
+@pytest.mark.full
+def test_too_few_samples_to_measure_the_noise_are_noticed():
+    assert "too few" in quick_warnings(UVW[:45], visibilities()[:45])[-1]
 
 
 def test_output_is_replaced_only_when_asked_and_never_in_part(result, tmp_path, monkeypatch):

@@ -81,6 +81,7 @@ def test_beams_from_text():
     assert Beam.of("2mas").minor == pytest.approx(2 * mas)
     beam = Beam.of("2mas, 1mas, -30deg")
     assert (beam.major / mas, beam.minor / mas, beam.angle) == pytest.approx((2, 1, -np.pi / 6))
+    assert Beam(2 * units.mas, "1mas").convolution((8, 8), "0.5mas")(np.ones((8, 8))).max() > 8
     for bad in ("2", "1mas,2mas", "1mas,1mas,1deg,1deg", "2km"):
         with pytest.raises(ValueError, match="beam"):
             Beam.of(bad)
