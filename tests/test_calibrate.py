@@ -108,7 +108,8 @@ def test_the_target_is_the_methods_own():
 
 def test_failed_images_are_counted_as_missed():
     truths = np.zeros((60, *SHAPE))
-    scale = lambda: uq.calibrate(KEY, Thresholded(0.0, 50.0), OBS, truths).adjustment.scales[0]
+    method = Thresholded(0.0, 50.0)
+    scale = lambda: uq.calibrate(KEY, method, OBS, truths, bands=()).adjustment.scales[0]
     before = scale()
     truths[:3, 0, 0] = 100
     assert scale() > before + 0.2
@@ -134,4 +135,4 @@ def test_bad_truths_are_named(truths, message):
 def test_a_calibration_refuses_another_image_size():
     method = uq.calibrate(KEY, Thresholded(), OBS, sparse_skies(20, 0))
     with pytest.raises(ValueError, match="calibrated for"):
-        method(KEY, Dirty, direct(np.zeros((5, 5))))
+        method(KEY, direct(np.zeros((5, 5))))

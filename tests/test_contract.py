@@ -67,13 +67,13 @@ METHODS = {
 
 
 def method_cases():
-    """The whole matrix. Outside --full, each method gets two checks, which rotate."""
+    """The whole matrix. Outside --full, each method gets one check, which rotates."""
     settings = list(itertools.product(("compressed", "measurements"), SHAPES))
     for row, (name, (_, _, unsupported)) in enumerate(METHODS.items()):
         checks = [check for check in testing.METHOD_CHECKS if check not in unsupported]
         for column, (form, shape) in enumerate(settings):
             for index, check in enumerate(checks):
-                sampled = column == row % 4 and index % 3 == row % 3
+                sampled = column == row % 4 and index == row % len(checks)
                 marks = [] if sampled else [pytest.mark.full]
                 label = f"{name}-{form}-{shape[0]}x{shape[1]}-{check}"
                 yield pytest.param(name, form, shape, check, marks=marks, id=label)
