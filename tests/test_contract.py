@@ -5,7 +5,7 @@ import itertools
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from problems import KEY, blobs, error, observe, random_points
+from problems import KEY, Dirty, blobs, error, observe, random_points
 
 import jaxuq as uq
 from jaxuq import testing
@@ -60,7 +60,8 @@ METHODS = {
     "forward-backward": (lambda obs: tight(WAVELETS, uq.ForwardBackward()), False, ()),
     "bootstrap": (lambda obs: bootstrap(transforms=[uq.Shelf(low=False), uq.Turn()]), True, ()),
     "refined": (lambda obs: bootstrap(refine=tight(uq.Positive())), True, ()),
-    "spread": (lambda obs: uq.Spread(bootstrap(), target=jnp.sum), True, ()),
+    # The width of a flux has kinks where pixels reach zero, so finite differences need it linear.
+    "spread": (lambda obs: uq.Spread(uq.Bootstrap(Dirty(), 4), target=jnp.sum), True, ()),
     "quantiles": (lambda obs: uq.Quantiles(bootstrap()), True, ()),
     "calibrated": (calibrated, True, ()),
 }

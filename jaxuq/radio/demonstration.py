@@ -14,7 +14,7 @@ from jaxuq.radio.skies import simulate_sky
 from jaxuq.radio.sky_image import SkyImage
 from jaxuq.radio.visibilities import Visibilities
 
-SIZE = 96
+SIZE = 80
 FREQUENCY, PHASE_CENTER = 5e9, (math.radians(150), math.radians(40))
 PEAK, NOISE = 2e-3, 2e-5  # Jy/pixel and Jy/beam
 
