@@ -6,6 +6,8 @@ from typing import Any, TypeVar, dataclass_transform
 import jax
 import numpy as np
 
+from jaxuq.core.registry import storable
+
 T = TypeVar("T")
 
 
@@ -34,7 +36,7 @@ def pytree(cls: type[T]) -> type[T]:
         return assign(object.__new__(made), **fields)
 
     jax.tree_util.register_pytree_with_keys(made, flatten, unflatten)
-    return made
+    return storable(made)
 
 
 def assign(node: T, **fields: Any) -> T:

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from jaxuq.core.registry import storable
 
+
+@storable
 @dataclass(frozen=True)
 class Header:
     """Facts that are carried from a visibility file to the images made from it."""
