@@ -37,6 +37,17 @@ class FourierOperator(Protocol):
         """The same operator, accurate to the rounding of its results."""
 
 
+@runtime_checkable
+class SpectralOperator(Protocol):
+    """An Operator with closed forms for what `Measurements` would estimate from random images."""
+
+    def diagonal(self, weight: Array) -> Array:
+        """The mean of the diagonal of A^H W A."""
+
+    def spectrum(self, weight: Array) -> Array:
+        """A Fourier-diagonal approximation of A^H W A, laid out as `fftn` of an image."""
+
+
 class Observation(Protocol):
     """Instrument, data and noise: all that an algorithm may see.
 

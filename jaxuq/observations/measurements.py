@@ -11,7 +11,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxuq.core.arrays import divide, dot, require_shape, rms, root, vary_like
-from jaxuq.core.protocols import FourierOperator, Operator
+from jaxuq.core.protocols import FourierOperator, Operator, SpectralOperator
 from jaxuq.core.pytree import assign, is_traced, pytree, replace, static
 from jaxuq.observations.compressed import Compressed, NoiseBank
 from jaxuq.observations.convolution import Convolution, circulant_spectrum
@@ -94,6 +94,8 @@ class Measurements:
     def spectrum(self) -> Array:
         if isinstance(self.operator, FourierOperator):
             return circulant_spectrum(self.operator.point_spread(self._unit_weight), self.shape)
+        if isinstance(self.operator, SpectralOperator):
+            return self.operator.spectrum(self._unit_weight)
 
         def response(key: Array) -> Array:
             wave = jnp.fft.fftn(jax.random.normal(key, self.shape, self.dtype))
@@ -210,7 +212,7 @@ def _clean(data: Any, weight: Any) -> tuple[Any, Any]:
 def _noise(operator: Operator, precision: Array) -> Array:
     """(mean diagonal of A^H W A)^(-1/2), from random signs if there is no closed form."""
     unit = lax.stop_gradient(precision.max())
-    if isinstance(operator, FourierOperator):
+    if isinstance(operator, FourierOperator | SpectralOperator):
         return lax.rsqrt(operator.diagonal((precision / unit) ** 2)) / unit
 
     def response(key: Array) -> Array:
