@@ -14,6 +14,7 @@ Function = Callable[..., Any]
 # touch anything but its arguments. Saved files rely on this list: it can only grow.
 KNOWN = {
     "jaxuq": "calibrate images_needed reconstruct",
+    "jaxuq.metrics": "log_snr psnr snr ssim",
     "jaxuq.radio": "matching_skies simulate_sky tracks visible",
     "jax.numpy": "abs average max mean median min nanmax nanmean nanmedian nanmin nanstd nansum "
     "nanvar prod ptp ravel real square std sum tanh var",
