@@ -3,10 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from jaxuq import metrics, networks
 from jaxuq.calibration.calibrate import calibrate
 from jaxuq.calibration.calibrated import Calibrated, Guarantee
 from jaxuq.calibration.rules import CRC, RCPS, images_needed
 from jaxuq.core.protocols import (
+    Denoiser,
     Observation,
     Operator,
     Prior,
@@ -20,10 +22,13 @@ from jaxuq.core.protocols import (
 from jaxuq.core.pytree import pytree, static
 from jaxuq.core.results import Draws, Estimate, Interval
 from jaxuq.core.status import MethodFailed, Status
+from jaxuq.core.trained import Trained
 from jaxuq.defaults import reconstruct
 from jaxuq.intervals.summaries import Quantiles, Spread
 from jaxuq.observations.compressed import Compressed
 from jaxuq.observations.measurements import Measurements
+from jaxuq.operators.blur import Blur
+from jaxuq.operators.inpainting import Inpainting
 from jaxuq.operators.linear import Linear
 from jaxuq.operators.masked_fourier import MaskedFourier
 from jaxuq.operators.nufft import NUFFT
@@ -31,39 +36,52 @@ from jaxuq.priors.gaussian import GaussianPrior
 from jaxuq.priors.multiscale import MultiscalePrior
 from jaxuq.priors.positive import Positive
 from jaxuq.priors.wavelet import WaveletPrior
+from jaxuq.reconstructors.admm import ADMM
+from jaxuq.reconstructors.gunet import GUNet
 from jaxuq.reconstructors.map import MAP
+from jaxuq.reconstructors.plug_and_play import PnP
+from jaxuq.reconstructors.post_processing import PostProcessing
 from jaxuq.reconstructors.proximal import FISTA, ForwardBackward
 from jaxuq.reconstructors.quasi_newton import LBFGS
+from jaxuq.reconstructors.unrolled import UnrolledADMM, UnrolledForwardBackward
 from jaxuq.samplers.bootstrap import Bootstrap
 from jaxuq.samplers.transforms import Flip, Shelf, Shift, Turn
+from jaxuq.saving import load, save
+from jaxuq.shipped import pretrained
 
 if TYPE_CHECKING:
     from jaxuq import radio, testing
+    from jaxuq import training as training
 
 
 def __getattr__(name: str) -> Any:
     # On first use, since astropy takes as long to import as JAX.
-    if name in ("radio", "testing"):
+    if name in ("radio", "testing", "training"):
         return importlib.import_module(f"jaxuq.{name}")
     raise AttributeError(f"module 'jaxuq' has no attribute {name!r}")
 
 
 __all__ = [
+    "ADMM",
     "CRC",
     "FISTA",
     "LBFGS",
     "MAP",
     "NUFFT",
     "RCPS",
+    "Blur",
     "Bootstrap",
     "Calibrated",
     "Compressed",
+    "Denoiser",
     "Draws",
     "Estimate",
     "Flip",
     "ForwardBackward",
+    "GUNet",
     "GaussianPrior",
     "Guarantee",
+    "Inpainting",
     "Interval",
     "Linear",
     "MaskedFourier",
@@ -72,7 +90,9 @@ __all__ = [
     "MultiscalePrior",
     "Observation",
     "Operator",
+    "PnP",
     "Positive",
+    "PostProcessing",
     "Prior",
     "ProximalPrior",
     "Quantiles",
@@ -84,14 +104,22 @@ __all__ = [
     "SmoothPrior",
     "Spread",
     "Status",
+    "Trained",
     "Turn",
     "Uncertainty",
+    "UnrolledADMM",
+    "UnrolledForwardBackward",
     "WaveletPrior",
     "calibrate",
     "images_needed",
+    "load",
+    "metrics",
+    "networks",
+    "pretrained",
     "pytree",
     "radio",
     "reconstruct",
+    "save",
     "static",
     "testing",
 ]

@@ -1,6 +1,7 @@
 """The command line: a thin layer over `jaxuq.radio`."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from jax.errors import JaxRuntimeError
 from jaxuq import radio
 from jaxuq.core.files import check_folder
 from jaxuq.core.status import MethodFailed
+from jaxuq.shipped import NAMES
 
 app = typer.Typer(
     help="Radio images with error bars that hold.",
@@ -80,12 +82,33 @@ def demo(
     _run(lambda: radio.demo(alpha=alpha, seed=seed, progress=not quiet), out, overwrite)
 
 
+@app.command()
+def train(
+    name: Annotated[str, typer.Argument(help=f"One of {', '.join(NAMES)}.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Folder for the model and checkpoints.")],
+    length: Annotated[float, typer.Option(help="Factor on the number of steps.")] = 1.0,
+    quiet: Quiet = False,
+) -> None:
+    """Train a shipped model anew. The same command resumes."""
+    with _plain_errors():
+        from jaxuq.radio.recipes import train_model  # needs the optional packages
+
+        path = train_model(name, out, length=length, progress=not quiet)
+    typer.echo(f"Wrote {path}; open it with jaxuq.load.")
+
+
 def _run(job: Callable[[], radio.SkyImage], out: Path, overwrite: bool) -> None:
-    try:
+    with _plain_errors():
         check_folder(out, radio.FILES, overwrite)
         result = job()
         result.write(out, overwrite=overwrite)
-    except (OSError, ValueError, MemoryError, JaxRuntimeError, MethodFailed) as error:
+    typer.echo(f"{result}\n\nWrote {out / 'summary.png'} and the FITS images beside it.")
+
+
+@contextlib.contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, ImportError, MemoryError, JaxRuntimeError, MethodFailed) as error:
         typer.echo(f"jaxuq: {' '.join(str(error).split()) or 'out of memory'}", err=True)
         raise typer.Exit(1) from None
-    typer.echo(f"{result}\n\nWrote {out / 'summary.png'} and the FITS images beside it.")

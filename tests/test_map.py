@@ -7,7 +7,7 @@ from problems import blobs, dft_matrix, direct, error, observe, random_points
 from scipy import optimize
 
 import jaxuq as uq
-from jaxuq.reconstructors.proximal import operator_norm
+from jaxuq.reconstructors.operator_norm import operator_norm
 
 SHAPE, POINTS, WEIGHT = (8, 9), random_points(70), 3.0
 MATRIX = dft_matrix(POINTS, SHAPE)

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 
@@ -22,6 +23,11 @@ def as_shape(shape: Any) -> tuple[int, ...]:
 def require_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
     if jnp.shape(array) != shape:
         raise ValueError(f"{name} has shape {jnp.shape(array)}, but {shape} is needed")
+
+
+def require_count(name: str, value: Any, least: int = 1) -> None:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value}")
 
 
 def dot(a: Array, b: Array) -> Array:

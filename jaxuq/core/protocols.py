@@ -87,6 +87,12 @@ class Observation(Protocol):
         """A Fourier-diagonal approximation of `normal`, laid out as `fftn` of an image."""
 
 
+class Denoiser(Protocol):
+    """Removes white Gaussian noise of rms `sigma`, in the image's units."""
+
+    def __call__(self, image: Array, sigma: Any, /) -> Array: ...
+
+
 class Reconstructor(Protocol):
     def __call__(self, obs: Observation, /) -> Estimate: ...
 

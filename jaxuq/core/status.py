@@ -13,6 +13,8 @@ ADVICE = {
     "not_finite": "the result holds NaN or infinity: check the data, weights and coordinates",
     "diverged": "the iteration diverged: check the operator with jaxuq.testing.check_operator",
     "step_limit": "the solver stopped at its step limit: raise max_steps or the tolerance",
+    "outside_range": "the data are unlike those the model was trained on: compare "
+    "model.conditions(obs) with model.trained, and use MAP or train it further",
 }
 
 
@@ -27,6 +29,7 @@ class Status:
     not_finite: ArrayLike = False
     diverged: ArrayLike = False
     step_limit: ArrayLike = False
+    outside_range: ArrayLike = False
 
     @classmethod
     def of(cls, *arrays: Array) -> "Status":

@@ -3,6 +3,7 @@
 from jaxuq.radio.arrays import Layout, meerkat_like, tracks, visible, vla_like, vlbi_like
 from jaxuq.radio.beam import Beam
 from jaxuq.radio.demonstration import demo
+from jaxuq.radio.examples import Examples, Skies
 from jaxuq.radio.fits_skies import read_skies
 from jaxuq.radio.header import Header
 from jaxuq.radio.job import image
@@ -15,8 +16,10 @@ from jaxuq.radio.visibilities import Visibilities
 __all__ = [
     "FILES",
     "Beam",
+    "Examples",
     "Header",
     "Layout",
+    "Skies",
     "SkyImage",
     "Visibilities",
     "demo",

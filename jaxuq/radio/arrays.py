@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxuq.core.arrays import require_count
 from jaxuq.core.pytree import assign, is_traced, pytree, require_positive
 
 SPEED_OF_LIGHT = 299_792_458.0
@@ -103,7 +104,7 @@ def vlbi_like(seed: int = 0, *, stations: int = 10, size: float = 8e6) -> Layout
     """
     size = _scalar(size, "m", "size")
     require_positive(size=size)
-    _require_count(stations, "stations", 2)
+    require_count("stations", stations, 2)
     if size > 2 * EARTH_RADIUS:
         raise ValueError(f"size must be at most the Earth's diameter, in metres, not {size}")
     rng = np.random.default_rng(seed)
@@ -182,7 +183,7 @@ def _uvw_axes(
     hours = _scalar(hours, "h", "hours")
     if not is_traced(hours) and not 0 <= hours < np.inf:
         raise ValueError(f"hours must be finite and not negative, not {hours}")
-    _require_count(samples, "samples", 1)
+    require_count("samples", samples)
     elapsed = hours * ((np.arange(samples) + 0.5) / samples - 0.5)
     angle = (_angle(hour_angle, "hour_angle", 2 * np.pi) + elapsed * np.pi / 12)[:, None]
 
@@ -238,8 +239,3 @@ def _angle(value: Any, name: str, limit: float) -> Any:
             f"{name} must be within {limit:.3f} radians of zero, not {value}; is it in degrees?"
         )
     return angle
-
-
-def _require_count(value: int, name: str, least: int) -> None:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value}")

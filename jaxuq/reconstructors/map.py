@@ -13,6 +13,7 @@ from jaxuq.core.pytree import assign, pytree
 from jaxuq.core.results import Estimate
 from jaxuq.core.status import Status
 from jaxuq.priors.positive import Positive
+from jaxuq.reconstructors.admm import ADMM
 from jaxuq.reconstructors.problem import Problem, Solver
 from jaxuq.reconstructors.proximal import FISTA
 from jaxuq.reconstructors.quasi_newton import LBFGS
@@ -45,6 +46,8 @@ class MAP:
             raise TypeError(f"{type(inner).__name__} is neither a SmoothPrior nor a ProximalPrior")
         if isinstance(solver, LBFGS) and not is_smooth:
             raise TypeError(f"LBFGS needs a smooth prior; use FISTA for {type(inner).__name__}")
+        if isinstance(solver, ADMM) and not isinstance(inner, ProximalPrior | None):
+            raise TypeError(f"ADMM needs a proximal prior; use LBFGS for {type(inner).__name__}")
         solver = solver or (LBFGS() if is_smooth else FISTA())
         tolerance = solver.tolerance if tolerance is None else tolerance
         assign(self, prior=prior, solver=solver, stop=Stop(tolerance, max_steps))

@@ -12,6 +12,8 @@ from jaxuq.core.pytree import pytree, static
 from jaxuq.core.status import Status
 from jaxuq.priors.positive import Positive
 
+FLOOR = 0.5  # times the noise: empty sky never settles relative to itself
+
 
 @pytree
 class Problem:
@@ -36,6 +38,19 @@ class Problem:
     def prior_gradient(self, x: Array) -> Array:
         return jnp.zeros_like(x) if self.prior is None else self.prior.gradient(x)
 
+    def backward(self, x: Array, dual: Array, size: Array) -> tuple[Array, Array]:
+        """The proximal map of the prior with its constraint, and the constraint's dual variable.
+
+        Two proximal maps do not compose. One round of Dykstra's method a step, with its dual
+        variable carried along, has the exact minimiser as its fixed point.
+        """
+        if self.prior is None:
+            return self.project(x), 0 * dual
+        if not self.positive:
+            return self.prior.prox(x, size), 0 * dual
+        free = self.prior.prox(x - dual, size) + dual
+        return self.project(free), free - self.project(free)
+
     def project(self, x: Array) -> Array:
         return jax.nn.relu(x) if self.positive else x
 
@@ -45,3 +60,8 @@ class Solver(Protocol):
 
     def __call__(self, problem: Problem, start: Array, stop: Stop, /) -> tuple[Array, Status]:
         """The minimiser, with implicit derivatives with respect to the problem."""
+
+
+class SplittingSolver(Solver, Protocol):
+    def step_size(self, problem: Problem, /) -> Array:
+        """The step of its proximal maps, in the end."""

@@ -3,20 +3,18 @@
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxuq.core.arrays import divide, dot, vary_like
+from jaxuq.core.arrays import dot, vary_like
 from jaxuq.core.loop import Stop, implicit, iterate
-from jaxuq.core.protocols import Observation, ProximalPrior
+from jaxuq.core.protocols import ProximalPrior
 from jaxuq.core.pytree import pytree
 from jaxuq.core.status import Status
-from jaxuq.reconstructors.problem import Problem
+from jaxuq.reconstructors.operator_norm import operator_norm
+from jaxuq.reconstructors.problem import FLOOR, Problem
 
 COOLING = 0.97  # of the prior's excess strength, each step
-LANCZOS_STEPS = 30
-FLOOR = 0.5  # times the noise: empty sky never settles relative to itself
 
 Point = tuple[Array, Array]  # the image, and the dual variable of positivity
 
@@ -41,13 +39,10 @@ class FISTA:
     accelerated: ClassVar[bool] = True
 
     def __call__(self, problem: Problem, start: Array, stop: Stop) -> tuple[Array, Status]:
-        fixed = lax.stop_gradient(problem)
-        lipschitz = operator_norm(fixed.obs)
-        if fixed.prior is not None and not isinstance(fixed.prior, ProximalPrior):
-            lipschitz += fixed.prior.curvature(start.shape).max()
-        size = (1 if self.accelerated else 1.8) / lipschitz
+        size = self.step_size(problem)  # a denoiser's fixed point moves with it
+        fixed, fixed_size = lax.stop_gradient((problem, size))
         first = vary_like((start, jnp.zeros_like(start)), problem)
-        step = lambda point, boost: _step(fixed, point, size, boost)
+        step = lambda point, boost: _step(fixed, point, fixed_size, boost)
         point, status = self._run(step, first, _boost(fixed, start), stop, FLOOR)
 
         def solve(matvec: Callable[[Array], Array], b: Array) -> Array:
@@ -56,6 +51,12 @@ class FISTA:
 
         change = lambda p: p - jnp.stack(_step(problem, (p[0], p[1]), size, 1))
         return implicit(change, jnp.stack(point), solve)[0], status
+
+    def step_size(self, problem: Problem) -> Array:
+        lipschitz = operator_norm(problem.obs)
+        if problem.prior is not None and not isinstance(problem.prior, ProximalPrior):
+            lipschitz += problem.prior.curvature(problem.obs.shape).max()
+        return (1 if self.accelerated else 1.8) / lipschitz
 
     def _run(
         self, step: Callable[..., Point], first: Point, boost: Array, stop: Stop, floor: float
@@ -84,35 +85,12 @@ class ForwardBackward(FISTA):
     accelerated: ClassVar[bool] = False
 
 
-def operator_norm(obs: Observation) -> Array:
-    """An upper estimate of the largest eigenvalue of `obs.normal`, by the Lanczos method."""
-
-    def step(carry: tuple[Array, Array, Array], _: None) -> tuple[tuple, tuple[Array, Array]]:
-        vector, previous, beta = carry
-        image = obs.normal(vector) - beta * previous
-        alpha = dot(image, vector)
-        image -= alpha * vector
-        beta = jnp.sqrt(dot(image, image))
-        return (divide(image, beta), vector, beta), (alpha, beta)
-
-    vector = jax.random.normal(jax.random.key(0), obs.shape, obs.dtype)
-    first = vary_like((vector / jnp.sqrt(dot(vector, vector)), 0 * vector, jnp.zeros(())), obs)
-    alpha, beta = lax.scan(step, first, length=LANCZOS_STEPS)[1]
-    tridiagonal = jnp.diag(alpha) + jnp.diag(beta[:-1], -1)
-    return 1.02 * jnp.linalg.eigvalsh(tridiagonal, symmetrize_input=False)[-1]
-
-
 def _step(problem: Problem, point: Point, size: Array, boost: Array | int) -> Point:
     x, dual = point
     descent = problem.descent(x)
     if not isinstance(problem.prior, ProximalPrior):
         return problem.project(x + size * (descent - problem.prior_gradient(x))), 0 * dual
-    if not problem.positive:
-        return problem.prior.prox(x + size * descent, size * boost), 0 * dual
-    # Two proximal maps do not compose. One round of Dykstra's method a step, with its dual
-    # variable carried along, has the exact minimiser as its fixed point.
-    free = problem.prior.prox(x + size * descent - dual, size * boost) + dual
-    return problem.project(free), free - problem.project(free)
+    return problem.backward(x + size * descent, dual, size * boost)
 
 
 def _boost(problem: Problem, start: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxuq.core.arrays import vary_like
 from jaxuq.core.pytree import is_traced
 from jaxuq.radio.skies import sources
 from jaxuq.radio.skies.primitives import (
@@ -105,7 +106,7 @@ def _simulate(key: Array, shape: tuple[int, int], dynamic_range: Array, extent: 
         return sky + level * _source(fields, p.resolution, depth, all_dice[index], size, roam)
 
     count = jnp.clip(p.sources.astype(int), 1, SOURCES)
-    sky = jax.lax.fori_loop(0, count, add_source, jnp.zeros(shape, jnp.float32))
+    sky = jax.lax.fori_loop(0, count, add_source, jnp.zeros_like(fields.clouds))
     sky += _points(dice[1:, :POINTS], shape, p.points, depth, p.brightest_point)
     glow = jnp.exp(0.6 * fields.veins + 0.5 * fields.warp_x - depth - 1.5)
     sky += jnp.maximum(p.background, 0) * glow
@@ -157,7 +158,8 @@ def _source(
     gap = 0.6 * depth * p.dominance
     frame = Frame(x, y, resolution / radius, depth - outshines * gap, fields, dice[0], dice[1:])
     # The branches must agree on types, also where Python numbers would be float64.
-    branches = [lambda f, draw=draw: jax.tree.map(jnp.float32, draw(f)) for draw in MORPHOLOGIES]
+    typed = lambda source: vary_like(jax.tree.map(jnp.float32, source), dice)
+    branches = [lambda f, draw=draw: typed(draw(f)) for draw in MORPHOLOGIES]
     body, blobs, contrast, roughness = jax.lax.switch(kind, branches, frame)
 
     blobs = Blobs(

@@ -1,0 +1,27 @@
+"""What a model was trained on."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxuq.core.pytree import pytree, static
+from jaxuq.core.status import Status
+
+MARGIN = 2.0  # a factor: the extremes of a finite run are not the edge of what it taught
+
+
+@pytree
+class Trained:
+    """The least and greatest of each condition that training met, and a card in words."""
+
+    ranges: tuple[tuple[str, float, float], ...] = static(default=())
+    card: str = static(default="Untrained.")
+
+    def status(self, conditions: dict[str, Array]) -> Status:
+        outside = jnp.bool_(False)
+        for name, low, high in self.ranges:
+            outside |= (conditions[name] < low / MARGIN) | (conditions[name] > high * MARGIN)
+        return Status(outside_range=outside)
+
+    def __str__(self) -> str:
+        lines = [f"{name}: {low:.3g} to {high:.3g}" for name, low, high in self.ranges]
+        return "\n".join([self.card, *lines])

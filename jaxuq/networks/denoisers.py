@@ -1,0 +1,128 @@
+"""Networks called as `denoiser(image, sigma)`. They see image / sigma, so work in any units."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxuq.core.arrays import require_count
+from jaxuq.core.pytree import assign, pytree, replace, require_positive, static
+from jaxuq.core.trained import Trained
+from jaxuq.networks.layers import (
+    Conv,
+    fold,
+    generator,
+    pool,
+    require_plane,
+    saturate,
+    smooth,
+    unfold,
+)
+from jaxuq.networks.lipschitz import convolution_bound
+from jaxuq.networks.unet import WIDTHS, UNet
+
+
+class Denoising:
+    trained: Trained
+
+    @jax.jit
+    def __call__(self, image: Array, sigma: ArrayLike) -> Array:
+        require_plane(jnp.shape(image))
+        return sigma * self._denoise(image / sigma)
+
+    def conditions(self, image: Array, sigma: ArrayLike) -> dict[str, Array]:
+        # Noise alone has peaks of about 4 sigma.
+        return {"peak over sigma": jnp.maximum(jnp.abs(image).max() / sigma, 4)}
+
+    def _denoise(self, x: Array) -> Array:
+        """For noise of rms 1."""
+        raise NotImplementedError
+
+
+@pytree
+class UNetDenoiser(Denoising):
+    """A U-Net that finds the noise from the image's detail at each scale, at any brightness."""
+
+    enter: Conv
+    unet: UNet
+    bands: list[Conv]
+    leave: Conv
+    nonnegative: bool = static()
+    trained: Trained = static()
+
+    def __init__(
+        self, key: Array, widths: Sequence[int] = WIDTHS, nonnegative: bool = False
+    ) -> None:
+        rng = generator(key)
+        assign(self, unet=UNet(rng, widths), nonnegative=nonnegative, trained=Trained())
+        assign(self, enter=Conv(rng, 16, widths[0]), leave=Conv(rng, widths[0], 4, gain=0))
+        assign(self, bands=[Conv(rng, 2, width, gain=0.3) for width in widths[1:]])
+
+    def _denoise(self, x: Array) -> Array:
+        pyramid = [pool(x)]
+        for scale, _ in enumerate(self.bands):
+            pyramid.append(pool(pyramid[scale]))
+
+        def add_band(count: int, scale: int, features: Array) -> Array:
+            if count >= len(self.bands):  # on the way up
+                return features
+            image = 2 ** (scale + 1) * pyramid[scale]  # its noise has rms 1 too
+            seen = jnp.stack([image - smooth(image), image / 2], axis=-1)
+            return features + self.bands[count](saturate(seen))
+
+        image, detail = fold(x), fold(x - smooth(x))
+        inputs = saturate(detail), saturate(image / 2), *map(_compress, (detail, image))
+        features = self.unet(self.enter(jnp.concatenate(inputs, axis=-1)), add_band)
+        x -= unfold(0.7 * inputs[0] + self.leave(features), x.shape)[..., 0]
+        return jax.nn.relu(x) if self.nonnegative else x
+
+
+@pytree
+class LipschitzDenoiser(Denoising):
+    """image - R(image), where R is certain to be `lipschitz`-Lipschitz (Ryu et al. 2019).
+
+    Each kernel is divided by a bound on its convolution's norm that holds at every image size.
+    """
+
+    layers: list[Conv]
+    lipschitz: float = static()
+    is_normalised: bool = static()
+    trained: Trained = static()
+
+    def __init__(
+        self, key: Array, width: int = 32, depth: int = 5, lipschitz: float = 0.99
+    ) -> None:
+        require_count("width", width)
+        require_count("depth", depth)
+        require_positive(lipschitz=lipschitz)
+        rng, sizes = generator(key), [4, *[width] * (depth - 1), 4]
+        layers = [Conv(rng, a, b, 3) for a, b in itertools.pairwise(sizes)]
+        assign(self, layers=layers, lipschitz=lipschitz, is_normalised=False, trained=Trained())
+
+    def prepared(self) -> Any:
+        """The same function with the division done, to call many times. Not to be trained."""
+        if self.is_normalised:
+            return self
+        layers = [replace(c, kernel=c.kernel / convolution_bound(c.kernel)) for c in self.layers]
+        return replace(self, layers=layers, is_normalised=True)
+
+    def _denoise(self, x: Array) -> Array:
+        *hidden, last = self.prepared().layers
+        features = fold(x)
+        for layer in hidden:
+            features = _sort_pairs(layer(features))
+        return x - self.lipschitz * unfold(last(features), x.shape)[..., 0]
+
+
+def _compress(x: Array) -> Array:
+    return jnp.arcsinh(x / 4)
+
+
+def _sort_pairs(x: Array) -> Array:
+    """Unlike a ReLU, sorting keeps the gradient's norm, which the kernels cannot make up."""
+    a, b, odd = jnp.split(x, [x.shape[-1] // 2, x.shape[-1] // 2 * 2], axis=-1)
+    return jnp.concatenate([jnp.maximum(a, b), jnp.minimum(a, b), odd], axis=-1)

@@ -1,0 +1,94 @@
+"""How each shipped radio model is trained."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxuq.core.files import check_folder
+from jaxuq.core.pytree import replace, require_positive
+from jaxuq.networks import UNetDenoiser
+from jaxuq.networks.denoisers import Denoising
+from jaxuq.radio.examples import Examples, Skies
+from jaxuq.reconstructors.gunet import GUNet
+from jaxuq.reconstructors.post_processing import PostProcessing
+from jaxuq.reconstructors.unrolled import UnrolledADMM
+from jaxuq.saving import save
+from jaxuq.training import DenoisingLoss, Noisy, muon, train
+
+
+class Stage(NamedTuple):
+    steps: int
+    batch: int
+    size: int  # of the crops
+    rates: tuple[float, float]  # first and last
+    prepare: Callable[[Any], Any] = lambda model: model
+    loss: Any = None
+
+
+def _passes(count: int) -> Callable[[GUNet], GUNet]:
+    return lambda model: model.with_passes(count)
+
+
+DENOISING = Stage(5000, 4, 48, (5e-3, 0))
+# Few passes are cheap to train, and teach the shared weights most of what many need.
+RECIPES: dict[str, tuple[Any, list[Stage]]] = {
+    "radio-gunet": (
+        GUNet,
+        [
+            Stage(2000, 2, 64, (5e-3, 3e-3), _passes(4)),
+            Stage(4000, 2, 64, (3e-3, 2.2e-3), _passes(8)),
+            Stage(10000, 2, 64, (2.2e-3, 0), _passes(12)),
+        ],
+    ),
+    "radio-unet": (PostProcessing, [Stage(2500, 4, 64, (5e-3, 0))]),
+    "radio-unrolled": (
+        UNetDenoiser,
+        [DENOISING, Stage(1500, 2, 64, (2e-3, 0), lambda denoiser: UnrolledADMM(denoiser, 12))],
+    ),
+    "radio-denoiser": (
+        UNetDenoiser,
+        [DENOISING, Stage(1000, 2, 32, (1e-3, 0), loss=DenoisingLoss(0.1))],
+    ),
+}
+DATA = (
+    "Trained only on jaxuq's simulated radio skies; a reconstructor saw each through a new random "
+    "array or mask, at a new noise level and flux scale."
+)
+
+
+def train_model(name: str, out: Any, *, length: float = 1, progress: bool = True) -> Path:
+    """Train the shipped model `name` anew, for `length` times its steps, and save it in `out`.
+
+    Checkpoints and loss curves go there too, and the same call resumes.
+    """
+    if name not in RECIPES:
+        raise ValueError(f"there is no model {name!r}; choose from {', '.join(RECIPES)}")
+    require_positive(length=length)
+    path, (architecture, stages) = Path(out) / f"{name}.jaxuq", RECIPES[name]
+    check_folder(path.parent, [path.name], overwrite=False)
+    model = architecture(jax.random.key(0), nonnegative=True)
+    for number, stage in enumerate(stages, 1):
+        model, steps = stage.prepare(model), max(1, round(length * stage.steps))
+        skies, folder = Skies((stage.size, stage.size)), path.parent / f"{name}-stage-{number}"
+        run = train(
+            jax.random.key(number),
+            model,
+            Noisy(skies) if isinstance(model, Denoising) else Examples(skies),
+            steps,
+            batch=stage.batch,
+            loss=stage.loss,
+            optimizer=muon(steps, *stage.rates),
+            folder=folder,
+            progress=progress,
+        )
+        run.figure().savefig(folder / "loss.png")
+        model = run.model
+    save(path, with_card(name, model))
+    return path
+
+
+def with_card(name: str, model: Any) -> Any:
+    card = f"{name}. {DATA}\n{model.trained.card}"
+    return replace(model, trained=replace(model.trained, card=card))

@@ -1,0 +1,137 @@
+"""The gradient U-Net (Mars et al.), repeated on its own residual."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxuq.core.arrays import require_count
+from jaxuq.core.protocols import Observation
+from jaxuq.core.pytree import assign, pytree, replace, static
+from jaxuq.core.trained import Trained
+from jaxuq.networks.layers import Conv, fold, generator, pool, saturate, smooth, unfold
+from jaxuq.networks.unet import WIDTHS, UNet
+from jaxuq.reconstructors.gradients import FILTERS, SUMMARY, Weighting, dirty_image, initial_damping
+from jaxuq.reconstructors.learned import Learned, repeat
+
+STEP = 0.08  # along the two safer gradients, before anything is learned
+TRUST = 2.0  # a step may change the gradients by this times their size, so it cannot amplify them
+
+
+class _Point(NamedTuple):
+    image: Array
+    gradients: Array  # of the data term, under each weighting
+
+
+@pytree
+class GUNet(Learned):
+    """A U-Net that sees the data term's gradient at every scale.
+
+    A pass takes two steps, each with one full-size call of the operator. The network does not draw
+    a step: at each pixel it chooses how far to move along the weighted gradients, the image's own
+    detail and the last move. All are measured against the local contrast, so faint and bright
+    parts look alike to it. Passes share their weights, and hand on their features.
+    """
+
+    damping: Array
+    enter: Conv
+    coverage: Conv
+    memory: Conv
+    unet: UNet
+    physics: list[Conv]
+    first: Conv
+    enter_again: Conv
+    between: Conv
+    second: Conv
+    passes: int = static()
+    nonnegative: bool = static()
+    trained: Trained = static()
+
+    def __init__(
+        self, key: Array, widths: Sequence[int] = WIDTHS, passes: int = 1, nonnegative: bool = False
+    ) -> None:
+        require_count("passes", passes)
+        rng = generator(key)
+        unet, width = UNet(rng, widths), widths[0]
+        assign(
+            self,
+            damping=initial_damping(),
+            enter=Conv(rng, 4 * (FILTERS + 4), width),
+            coverage=Conv(rng, SUMMARY, width, gain=0),
+            memory=Conv(rng, width, width, gain=0.3),
+            unet=unet,
+            physics=[Conv(rng, 2, w, gain=0.3) for w in (*widths[1:], *widths[-2:0:-1])],
+            first=Conv(rng, width, 4 * (FILTERS + 4), gain=0),
+            enter_again=Conv(rng, 4 * (FILTERS + 1), width, gain=0.5),
+            between=Conv(rng, width, width),
+            second=Conv(rng, width, 4 * (FILTERS + 2), gain=0),
+        )
+        assign(self, passes=passes, nonnegative=nonnegative, trained=Trained())
+
+    def with_passes(self, passes: int) -> "GUNet":
+        require_count("passes", passes)
+        return replace(self, passes=passes)
+
+    def _iterates(self, obs: Observation) -> Array:
+        dirty = dirty_image(obs)
+        weighting = Weighting.of(obs, dirty, self.damping)
+        coverage = self.coverage(weighting.summary(obs.shape))
+        prior = STEP / weighting.gains * np.array([0, 1, 1], np.float32)
+
+        def move(point: _Point, gates: Array, directions: list[Array], contrast: Array) -> _Point:
+            free, *gates = jnp.split(0.3 * gates, len(directions) + 1, axis=-1)
+            gates = [saturate(g) + (prior[i] if i < FILTERS else 0) for i, g in enumerate(gates)]
+            step = contrast * free + sum(g * d for g, d in zip(gates, directions, strict=True))
+            image = point.image + unfold(step, obs.shape)[..., 0]
+            image = jax.nn.relu(image) if self.nonnegative else image
+            return _toward(point, _Point(image, weighting(obs.residual(image))))
+
+        def one_pass(state: tuple[_Point, Array, Array], _: Array) -> tuple[tuple, Array]:
+            point, before, memory = state
+            image, detail = fold(point.image), fold(point.image - smooth(point.image))
+            gradients, moved = [*map(fold, point.gradients)], fold(point.image - before)
+            power = smooth(jnp.mean(detail**2 + gradients[1] ** 2, axis=-1))
+            contrast = jnp.sqrt(power + 0.1 * weighting.noise**2)[..., None]
+            relative = lambda images: [saturate(x / contrast) for x in images]
+            level = jnp.broadcast_to(jnp.log(contrast / weighting.noise) / 2, image.shape)
+            brightness = jnp.sign(image) * jnp.log1p(jnp.abs(image) / contrast)
+            inputs = [*relative([*gradients, detail, moved]), brightness - 1, level - 0.5]
+            features = self.enter(jnp.concatenate(inputs, -1)) + self.memory(memory) + coverage
+
+            pyramid = [[x.mean(axis=-1) for x in (image, gradients[1], contrast)]]
+            for _scale in self.unet.down:
+                pyramid.append([*map(pool, pyramid[-1])])
+
+            def add_physics(count: int, scale: int, features: Array) -> Array:
+                # Channel 0 proposes a step. The gradient there is the full-size one, pooled, less
+                # what the step explains, so only that change is approximate.
+                image, gradient, contrast = pyramid[scale]
+                step = 0.3 * contrast * features[..., 0]
+                gradient -= weighting.coarse_normal(step, obs.shape, 2 ** (scale + 1))
+                seen = jnp.stack([2 * gradient, image - smooth(image)], -1) / contrast[..., None]
+                return features + self.physics[count](saturate(seen))
+
+            features = self.unet(features, add_physics)
+            own = image * contrast / (jnp.abs(image) + contrast)
+            middle = move(point, self.first(features), [*gradients, detail, moved, own], contrast)
+
+            directions = [*map(fold, middle.gradients), fold(middle.image - point.image)]
+            again = self.enter_again(jnp.concatenate(relative(directions), -1))
+            gates = self.second(jax.nn.relu(self.between(features) + again))
+            after = move(middle, gates, directions, contrast)
+            return (after, point.image, saturate(features)), after.image
+
+        zero = jnp.zeros_like(dirty)
+        memory = jnp.zeros((*fold(zero).shape[:2], len(coverage)), zero.dtype)
+        start = _Point(zero, weighting(dirty)), zero, memory
+        return repeat(one_pass, start, jnp.arange(self.passes), obs)
+
+
+def _toward(point: _Point, goal: _Point) -> _Point:
+    """As far toward `goal` as is safe. Gradients are linear in the image, so this costs no call."""
+    change = jnp.sum((goal.gradients - point.gradients) ** 2)
+    share = (1 + (change / (TRUST**2 * jnp.sum(point.gradients**2) + 1)) ** 2) ** -0.25
+    return jax.tree.map(lambda here, there: here + share * (there - here), point, goal)

@@ -1,0 +1,46 @@
+"""The largest eigenvalue of an observation's normal operator, by the Lanczos method."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxuq.core.arrays import divide, dot, vary_like
+from jaxuq.core.protocols import Observation
+
+STEPS = 30
+SAFETY = 1.02  # the estimate converges from below
+
+
+@jax.custom_jvp
+def operator_norm(obs: Observation) -> Array:
+    """An upper estimate of the largest eigenvalue of `obs.normal`."""
+    return SAFETY * jnp.linalg.eigvalsh(_lanczos(obs)[0], symmetrize_input=False)[-1]
+
+
+@operator_norm.defjvp
+def _derivative(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """That of the Rayleigh quotient at the eigenvector, as the recurrence's own is unstable."""
+    tridiagonal, basis = _lanczos(lax.stop_gradient(primals[0]))
+    values, vectors = jnp.linalg.eigh(tridiagonal, symmetrize_input=False)
+    top = jnp.tensordot(vectors[:, -1], basis, 1, precision="highest")
+    quotient = lambda obs: dot(top, obs.normal(top)) / dot(top, top)
+    return SAFETY * values[-1], SAFETY * jax.jvp(quotient, primals, tangents)[1]
+
+
+def _lanczos(obs: Observation) -> tuple[Array, Array]:
+    """The lower triangle of the operator in a Krylov basis, and that basis."""
+
+    def step(carry: tuple[Array, Array, Array], _: None) -> tuple[tuple, tuple[Array, ...]]:
+        vector, previous, beta = carry
+        image = obs.normal(vector) - beta * previous
+        alpha = dot(image, vector)
+        image -= alpha * vector
+        beta = jnp.sqrt(dot(image, image))
+        return (divide(image, beta), vector, beta), (alpha, beta, vector)
+
+    vector = jax.random.normal(jax.random.key(0), obs.shape, obs.dtype)
+    first = vary_like((vector / jnp.sqrt(dot(vector, vector)), 0 * vector, jnp.zeros(())), obs)
+    alpha, beta, basis = lax.scan(step, first, length=STEPS)[1]
+    return jnp.diag(alpha) + jnp.diag(beta[:-1], -1), basis

@@ -1,0 +1,85 @@
+"""A denoiser in place of a prior's proximal map (Venkatakrishnan et al. 2013)."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxuq.core.arrays import require_shape
+from jaxuq.core.protocols import Denoiser, Observation
+from jaxuq.core.pytree import as_pytree, assign, pytree, replace, require_positive
+from jaxuq.core.results import Estimate
+from jaxuq.reconstructors.admm import ADMM
+from jaxuq.reconstructors.map import MAP
+from jaxuq.reconstructors.problem import Problem, SplittingSolver
+
+
+@pytree
+class DenoiserPrior:
+    """The prior whose proximal map with step s is `denoiser(x, sqrt(strength s))`."""
+
+    denoiser: Any
+    strength: ArrayLike
+    unit: ArrayLike = 1.0  # of x, in those that the denoiser takes
+
+    def prox(self, x: Array, step: ArrayLike) -> Array:
+        image = self.denoiser(self.unit * x, self.unit * jnp.sqrt(self.strength * step))
+        require_shape("the denoiser's result", image, x.shape)
+        return image / self.unit
+
+    def potential(self, x: Array) -> Array:
+        raise TypeError("a denoiser has no potential")
+
+    def adapt(self, obs: Observation) -> "DenoiserPrior":
+        return replace(self, denoiser=prepared(self.denoiser))
+
+    def rescale(self, s: ArrayLike) -> "DenoiserPrior":
+        return replace(self, unit=self.unit * s)
+
+
+@pytree
+class PnP:
+    """The Reconstructor that runs `solver` to its fixed point with any `denoiser(image, sigma)`.
+
+    sigma^2 is `strength` times the solver's step, which comes from the observation. For
+    `ForwardBackward()` that is the rule of AIRI (Terris et al. 2022). Derivatives are implicit.
+    """
+
+    method: Any
+
+    def __init__(
+        self,
+        denoiser: Denoiser,
+        solver: SplittingSolver | None = None,
+        *,
+        strength: float = 1.0,
+        tolerance: float | None = None,
+        max_steps: int = 20_000,
+    ) -> None:
+        if not callable(denoiser):
+            raise TypeError(f"the denoiser must be a function of (image, sigma), not {denoiser!r}")
+        if solver is not None and not hasattr(solver, "step_size"):
+            raise TypeError(f"solver must be ADMM(), ForwardBackward() or FISTA(), not {solver!r}")
+        require_positive(strength=strength)
+        prior = DenoiserPrior(as_pytree(denoiser), strength)
+        assign(self, method=MAP(prior, solver or ADMM(), tolerance=tolerance, max_steps=max_steps))
+
+    @jax.jit
+    def __call__(self, obs: Observation, start: Array | None = None) -> Estimate:
+        estimate, denoiser = self.method(obs, start), self.method.prior.denoiser
+        if not hasattr(denoiser, "trained"):
+            return estimate
+        conditions = denoiser.conditions(*lax.stop_gradient((estimate.image, self.sigma(obs))))
+        return Estimate(estimate.image, estimate.status | denoiser.trained.status(conditions))
+
+    def sigma(self, obs: Observation) -> Array:
+        """The noise level that the denoiser is given in the end, in the image's units."""
+        step = self.method.solver.step_size(Problem.of(obs, self.method.prior, obs.noise))
+        return obs.noise * jnp.sqrt(self.method.prior.strength * step)
+
+
+def prepared(denoiser: Any) -> Any:
+    """With the work done that would be the same in every step."""
+    return denoiser.prepared() if hasattr(denoiser, "prepared") else denoiser

@@ -1,0 +1,52 @@
+"""One pass of a U-Net over the dirty image."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxuq.core.protocols import Observation
+from jaxuq.core.pytree import assign, pytree, static
+from jaxuq.core.trained import Trained
+from jaxuq.networks.layers import Conv, fold, generator, saturate, smooth, unfold
+from jaxuq.networks.unet import WIDTHS, UNet
+from jaxuq.reconstructors.gradients import FILTERS, Weighting, dirty_image, initial_damping
+from jaxuq.reconstructors.learned import Learned
+
+
+@pytree
+class PostProcessing(Learned):
+    """A U-Net from the dirty image, under three weightings, to the image.
+
+    It never asks the operator how its answer fits the data, so it shows what the physics buys.
+    """
+
+    damping: Array
+    enter: Conv
+    unet: UNet
+    leave: Conv
+    nonnegative: bool = static()
+    trained: Trained = static()
+
+    def __init__(
+        self, key: Array, widths: Sequence[int] = WIDTHS, nonnegative: bool = False
+    ) -> None:
+        rng = generator(key)
+        assign(self, unet=UNet(rng, widths), damping=initial_damping())
+        assign(self, enter=Conv(rng, 4 * FILTERS + 2, widths[0]))
+        assign(self, leave=Conv(rng, widths[0], 4 * (FILTERS + 1), gain=0))
+        assign(self, nonnegative=nonnegative, trained=Trained())
+
+    def _iterates(self, obs: Observation) -> Array:
+        dirty = dirty_image(obs)
+        weighting = Weighting.of(obs, dirty, self.damping)
+        images = [*map(fold, weighting(dirty))]
+        power = smooth(jnp.mean(images[1] ** 2, axis=-1))
+        size = jnp.sqrt(power + weighting.noise**2)[..., None]
+        levels = jnp.log(size / weighting.noise) / 2 - 1, jnp.log(size / size.max()) + 1
+        inputs = jnp.concatenate([*(saturate(x / size) for x in images), *levels], axis=-1)
+        free, *gates = jnp.split(0.3 * self.leave(self.unet(self.enter(inputs))), FILTERS + 1, -1)
+        image = images[1] / weighting.gains[1] + size * free
+        image = unfold(image + sum(g * x for g, x in zip(gates, images, strict=True)), obs.shape)
+        return (jax.nn.relu(image) if self.nonnegative else image)[None, ..., 0]

@@ -1,0 +1,69 @@
+"""A fixed number of splitting steps around a denoiser, trained end to end."""
+
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxuq.core.arrays import require_count
+from jaxuq.core.protocols import Denoiser, Observation
+from jaxuq.core.pytree import as_pytree, assign, pytree, static
+from jaxuq.core.trained import Trained
+from jaxuq.reconstructors.admm import resolve
+from jaxuq.reconstructors.gradients import brightness, dirty_image
+from jaxuq.reconstructors.learned import Learned, repeat
+from jaxuq.reconstructors.plug_and_play import prepared
+
+PACE = 4.0  # the schedule's few numbers must move further in training than a kernel's many
+
+
+@pytree
+class UnrolledADMM(Learned):
+    """`steps` of `ADMM`, each with a learned step size, noise level and factor on the dual.
+
+    Sizes and levels are powers of the image's peak over the noise. The denoiser is shared by all
+    steps and trained with them; it sees images in units of the noise.
+    """
+
+    denoiser: Any
+    schedule: Array  # (steps, 3, 2): the logarithm of each, and its slope in that of the peak
+    inner_steps: int = static()
+    trained: Trained = static()
+    keeps_dual: ClassVar[bool] = True
+
+    def __init__(self, denoiser: Denoiser, steps: int = 10, inner_steps: int = 3) -> None:
+        require_count("steps", steps)
+        require_count("inner_steps", inner_steps)
+        # From a tenth of the peak down to near the noise.
+        sigma = np.linspace([np.log(20), 1], [np.log(2), 0.5], steps)
+        schedule = np.stack([2 * sigma, 0 * sigma, sigma], axis=1) / PACE
+        assign(self, denoiser=as_pytree(denoiser), schedule=jnp.asarray(schedule, jnp.float32))
+        assign(self, inner_steps=inner_steps, trained=Trained())
+
+    def _iterates(self, obs: Observation) -> Array:
+        denoiser, spectrum, dirty = prepared(self.denoiser), obs.spectrum(), dirty_image(obs)
+        level = jnp.log(brightness(obs, dirty) / 300)
+
+        def step(state: tuple[Array, ...], setting: Array) -> tuple[tuple, Array]:
+            (image, fitted, dual), (size, inertia, sigma) = state, setting
+            dual *= inertia * sigma
+            pull = image - dual - fitted + size * obs.residual(fitted)
+            fitted += resolve(obs, spectrum, pull, size, self.inner_steps)
+            image = denoiser(fitted + dual, sigma)
+            if not self.keeps_dual:
+                return (image, image, dual), image
+            return (image, fitted, (fitted + dual - image) / sigma), image
+
+        settings = jnp.exp(PACE * (self.schedule[..., 0] + level * self.schedule[..., 1]))
+        return repeat(step, (0 * dirty,) * 3, settings, obs)
+
+
+@pytree
+class UnrolledForwardBackward(UnrolledADMM):
+    """The same without the dual variable: a preconditioned gradient step, then the denoiser."""
+
+    keeps_dual: ClassVar[bool] = False
+
+    def __init__(self, denoiser: Denoiser, steps: int = 10, inner_steps: int = 1) -> None:
+        super().__init__(denoiser, steps, inner_steps)

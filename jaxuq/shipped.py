@@ -1,0 +1,29 @@
+"""The trained models that come with the package."""
+
+import functools
+from importlib import resources
+from typing import Any
+
+import jax
+
+from jaxuq.saving import load
+
+NAMES = ("radio-gunet", "radio-unet", "radio-unrolled", "radio-denoiser")
+
+
+def pretrained(name: str) -> Any:
+    """A shipped model. `print(model.trained)` gives its card.
+
+    "radio-gunet", "radio-unet" and "radio-unrolled" are Reconstructors, and "radio-denoiser" is a
+    denoiser for `PnP`. They expect images that are not negative.
+    """
+    if name not in NAMES:
+        raise ValueError(f"there is no model {name!r}; choose from {', '.join(NAMES)}")
+    # Its lists are new, so that nothing a caller does reaches the next one.
+    return jax.tree.map(lambda leaf: leaf, _read(name))
+
+
+@functools.cache
+def _read(name: str) -> Any:
+    with resources.as_file(resources.files("jaxuq") / "weights" / f"{name}.jaxuq") as path:
+        return load(path)

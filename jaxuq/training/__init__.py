@@ -1,0 +1,23 @@
+"""Train any model here, on simulated examples or your own."""
+
+import importlib.util
+
+if not all(map(importlib.util.find_spec, ("optax", "orbax"))):
+    raise ImportError('training needs optax and orbax: pip install "jaxuq[train]"')
+
+from jaxuq.training.examples import Crops, Noisy, Through
+from jaxuq.training.loop import train
+from jaxuq.training.losses import DenoisingLoss, reconstruction_loss
+from jaxuq.training.optimizer import muon
+from jaxuq.training.run import Run
+
+__all__ = [
+    "Crops",
+    "DenoisingLoss",
+    "Noisy",
+    "Run",
+    "Through",
+    "muon",
+    "reconstruction_loss",
+    "train",
+]

@@ -1,0 +1,28 @@
+"""What training returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Run:
+    """The model with its averaged weights, and the loss curves."""
+
+    model: Any
+    loss: np.ndarray  # of each step's batch
+    validation_steps: np.ndarray
+    validation_loss: np.ndarray  # of the averaged weights after those steps
+    seconds: float
+
+    def figure(self) -> Any:
+        """Both curves, as a matplotlib Figure."""
+        from matplotlib.figure import Figure
+
+        figure = Figure(layout="constrained")
+        axes = figure.subplots(subplot_kw={"xlabel": "step", "ylabel": "loss"})
+        axes.plot(np.arange(1, len(self.loss) + 1), self.loss, alpha=0.3, label="training")
+        axes.plot(self.validation_steps, self.validation_loss, marker="o", label="validation")
+        axes.legend()
+        return figure

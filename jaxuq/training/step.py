@@ -1,0 +1,116 @@
+"""One step of training, as a pure function."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from jaxuq.core.arrays import divide, vary_like
+from jaxuq.core.pytree import pytree, replace, static
+
+AXIS = "examples"
+CLIP = 2.0  # times the typical norm of a gradient
+
+
+@pytree
+class State:
+    """All that a run needs to go on. Weights are the model's floating-point arrays, in order."""
+
+    weights: list[Array]
+    average: list[Array]
+    optimizer: Any
+    typical: Array  # running geometric mean of the gradients' norms
+    step: Array
+
+
+@pytree
+class Report:
+    """What a step saw, for each example."""
+
+    loss: Array
+    is_finite: Array  # the example itself
+    is_used: Array  # its gradient was finite
+    conditions: dict[str, Array]
+
+
+@pytree
+class Trainer:
+    """What stays the same through a run."""
+
+    key: Array
+    model: Any
+    examples: Any
+    loss: Any
+    optimizer: optax.GradientTransformation = static()
+    averaging: float = static()
+    mesh: jax.sharding.Mesh = static()
+    layout: tuple[int, int] = static()  # groups, and the examples in each, which run as one batch
+
+    def start(self) -> State:
+        weights = [leaf for leaf in jax.tree.leaves(self.model) if is_weight(leaf)]
+        return State(weights, weights, self.optimizer.init(weights), jnp.zeros(()), jnp.int32(0))
+
+    def with_weights(self, weights: list[Array]) -> Any:
+        remaining = iter(weights)
+        return jax.tree.map(lambda leaf: next(remaining) if is_weight(leaf) else leaf, self.model)
+
+    def step(self, state: State) -> tuple[State, Report]:
+        keys = jax.random.split(jax.random.fold_in(self.key, state.step), self.layout)
+        specs = jax.P(), jax.P(), jax.P(AXIS)
+        share = jax.shard_map(Trainer._gradient, mesh=self.mesh, in_specs=specs, out_specs=specs)
+        gradient, typical, report = share(self, state, keys)
+        updates, optimizer = self.optimizer.update(gradient, state.optimizer, state.weights)
+        weights = optax.apply_updates(state.weights, updates)
+        # Early on, the average forgets quickly.
+        share_of_new = jnp.maximum(1 - self.averaging, 9 / (10 + state.step))
+        average = optax.incremental_update(weights, state.average, share_of_new)
+        return State(weights, average, optimizer, typical, state.step + 1), report
+
+    def evaluate(self, weights: list[Array], examples: Callable[..., Any], keys: Array) -> Report:
+        return lax.map(lambda key: self._judge(weights, examples, key)[1], keys)
+
+    def _judge(
+        self, weights: Any, examples: Callable[..., Any], key: Array
+    ) -> tuple[Array, Report]:
+        example_key, loss_key = jax.random.split(key)
+        model, example = self.with_weights(weights), examples(example_key)
+        loss = self.loss(model, loss_key, example)
+        if jnp.shape(loss) != ():
+            raise ValueError(f"the loss must be one number, not of shape {jnp.shape(loss)}")
+        is_finite = jnp.stack([jnp.isfinite(a).all() for a in jax.tree.leaves(example)]).all()
+        conditions = model.conditions(*example[:-1]) if hasattr(model, "trained") else {}
+        return loss, Report(loss, is_finite, jnp.isfinite(loss), conditions)
+
+    def _gradient(self, state: State, keys: Array) -> tuple[Any, Array, Report]:
+        """The mean gradient over all devices, with each group's clipped: one hard example can
+        have a gradient a thousand times the others'."""
+
+        def loss(weights: Any, keys: Array) -> tuple[Array, Report]:
+            judge = lambda key: self._judge(weights, self.examples, key)
+            losses, report = jax.vmap(judge)(keys) if len(keys) > 1 else judge(keys[0])
+            return losses.mean(), report
+
+        def add(total: Any, keys: Array) -> tuple[Any, tuple[Array, Report]]:
+            # As this device's own weights, or JAX would sum the gradient over devices here.
+            gradient, report = jax.grad(loss, has_aux=True)(vary_like(state.weights, keys), keys)
+            norm = optax.tree.norm(gradient)
+            is_used = jnp.isfinite(norm) & report.is_used.all()
+            limit = jnp.where(state.typical > 0, CLIP * state.typical, jnp.inf)
+            clip = lambda g: jnp.where(is_used, g * jnp.where(norm > limit, limit / norm, 1), 0)
+            total = optax.tree.add(total, jax.tree.map(clip, gradient))
+            return total, (jnp.where(is_used, norm, 0), replace(report, is_used=is_used))
+
+        zero = vary_like(optax.tree.zeros_like(state.weights), keys)
+        total, (norms, report) = lax.scan(add, zero, keys)
+        logs = jnp.log(jnp.where(norms > 0, norms, 1))
+        total, logs, count = lax.psum((total, logs.sum(), jnp.sum(norms > 0)), AXIS)
+        now = jnp.where(count > 0, jnp.exp(divide(logs, count)), state.typical)
+        typical = jnp.where(state.typical > 0, state.typical**0.95 * now**0.05, now)
+        return optax.tree.scale(1 / self.layout[0], total), typical, report
+
+
+def is_weight(leaf: Any) -> bool:
+    return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jnp.floating)
