@@ -3,6 +3,8 @@
 import json
 import os
 import platform
+import subprocess
+import tempfile
 import time
 from importlib.metadata import version
 from pathlib import Path
@@ -31,9 +33,9 @@ def meerkat_points(hours):
     return np.load(data_file("benchmark/meerkat_uv.npz"))[f"uv_{hours}h"]
 
 
-def meerkat_problem(name, hours):
+def meerkat_problem(truth, hours):
     """Points, data and weight at an input SNR of 30 dB, as in Liaudat et al. (2024)."""
-    truth, points = image(name), meerkat_points(hours)
+    points = meerkat_points(hours)
     clean = np.asarray(uq.NUFFT(points, truth.shape).forward(truth))
     sigma = 10**-1.5 * np.linalg.norm(clean) / np.sqrt(len(clean))
     noise = np.random.default_rng(0).normal(size=(len(clean), 2)) @ [1, 1j] * sigma / np.sqrt(2)
@@ -56,6 +58,15 @@ def first_and_later(function, seconds=2.0):
     while sum(later) < seconds or len(later) < 3:
         later.append(timed(function)[1])
     return {"first_s": first, "later_s": float(np.median(later))}
+
+
+def run_peer(python, script, arrays):
+    """What `script` reports, run by the peers' Python on a file of these arrays."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(problem := Path(folder) / "problem.npz", **arrays)
+        command = [python, Path(__file__).with_name(script), problem]
+        output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return json.loads(output.splitlines()[-1])
 
 
 def record(name, results):

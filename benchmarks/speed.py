@@ -1,14 +1,10 @@
 """A^H A and a wavelet MAP on M31 with MeerKAT 8 h, beside deepinv and torchkbnufft."""
 
 import argparse
-import json
-import subprocess
-import tempfile
-from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
-from common import first_and_later, image, meerkat_problem, record, snr, timed
+from common import first_and_later, image, meerkat_problem, record, run_peer, snr, timed
 
 import jaxuq as uq
 
@@ -17,7 +13,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", metavar="PYTHON", help="a Python that has peers.txt installed")
     peers = parser.parse_args().peers
-    truth, (points, data, weight) = image("M31"), meerkat_problem("M31", 8)
+    truth = image("M31")
+    points, data, weight = meerkat_problem(truth, 8)
     observe = lambda: uq.Measurements(uq.NUFFT(points, truth.shape), data, weight)
 
     # From the arrays to the image, with default stopping. The first time compiles everything.
@@ -35,13 +32,9 @@ def main():
     results = {"jaxuq": ours}
     print(ours, flush=True)
     if peers:
-        with tempfile.TemporaryDirectory() as folder:
-            problem = Path(folder) / "problem.npz"
-            settings = {"strength": strength, "snr": ours["wavelet_map"]["snr_db"] - 0.05}
-            np.savez(problem, truth=truth, points=points, data=data, weight=weight, **settings)
-            command = [peers, Path(__file__).with_name("peers.py"), problem]
-            output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-        theirs, normal = json.loads(output.splitlines()[-1]), ours["compressed_normal"]["later_s"]
+        arrays = {"truth": truth, "points": points, "data": data, "weight": weight}
+        arrays |= {"strength": strength, "snr": ours["wavelet_map"]["snr_db"] - 0.05}
+        theirs, normal = run_peer(peers, "peers.py", arrays), ours["compressed_normal"]["later_s"]
         results["peers"] = theirs
         results["speedup"] = {
             "normal_over_deepinv": theirs["deepinv_normal_s"] / normal,

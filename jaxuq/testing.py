@@ -7,7 +7,7 @@ Each raises AssertionError with the cause. Run them on your own:
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from jax import Array
 
 from jaxuq.core.arrays import dot
 from jaxuq.core.protocols import Observation, Operator
-from jaxuq.core.pytree import as_pytree
+from jaxuq.core.pytree import as_pytree, pytree
 
 TRANSFORMATIONS = ("jit", "vmap", "grad", "pmap", "shard_map")
 METHOD_CHECKS = (*TRANSFORMATIONS, "units")
@@ -105,6 +105,37 @@ def check_method(
             _close(scaled, result, rtol, f"the result changes when the data are divided by {unit}")
     brighten = lambda seen, t: obs.simulate(jax.random.key(1), t * truth)
     _check(run, method, inputs, checks, rtol, brighten)
+
+
+def operator_calls(method: Callable[[Any], Any], obs: Observation) -> int:
+    """How often `method(obs)` applies the operator and its adjoint, at full size."""
+    before = _Counted.calls
+    jax.block_until_ready(method(_Counted(obs)))
+    jax.effects_barrier()
+    return _Counted.calls - before
+
+
+@pytree
+class _Counted:
+    obs: Any
+    calls: ClassVar[int] = 0
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(vars(self).get("obs"), name)
+        if name not in ("normal", "residual", "chi2", "rescale", "simulate"):
+            return member
+
+        def counted(*arguments: Any) -> Any:
+            if name in ("rescale", "simulate"):
+                return _Counted(member(*arguments))
+            jax.debug.callback(_count)
+            return member(*arguments)
+
+        return counted
+
+
+def _count() -> None:
+    _Counted.calls += 1
 
 
 def _check(

@@ -1,7 +1,5 @@
 """Small problems, and the dense matrices that tests compare with."""
 
-from typing import ClassVar
-
 import jax
 import numpy as np
 
@@ -54,26 +52,3 @@ class Dirty:
 
     def __call__(self, obs):
         return uq.Estimate(obs.residual(jax.numpy.zeros(obs.shape)))
-
-
-@uq.pytree
-class Counted:
-    """An Observation of the user's own, which counts the calls of its operator."""
-
-    obs: object
-    total: ClassVar[list] = []
-
-    @classmethod
-    def calls(cls, function):
-        cls.total.clear()
-        jax.block_until_ready(function())
-        jax.effects_barrier()
-        return len(cls.total)
-
-    def __getattr__(self, name):
-        if name in ("normal", "residual", "chi2"):
-            jax.debug.callback(lambda: self.total.append(name))
-        return getattr(vars(self)["obs"], name)
-
-    def rescale(self, s):
-        return Counted(self.obs.rescale(s))

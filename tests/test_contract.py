@@ -64,6 +64,11 @@ METHODS = {
     "spread": (lambda obs: uq.Spread(uq.Bootstrap(Dirty(), 4), target=jnp.sum), True, ()),
     "quantiles": (lambda obs: uq.Quantiles(bootstrap()), True, ()),
     "calibrated": (calibrated, True, ()),
+    "admm": (lambda obs: uq.MAP(WAVELETS, uq.ADMM(), tolerance=1e-4), False, ()),
+    "gunet": (lambda obs: uq.pretrained("radio-gunet"), False, ()),
+    "unet": (lambda obs: uq.pretrained("radio-unet"), False, ()),
+    "unrolled": (lambda obs: uq.pretrained("radio-unrolled"), False, ()),
+    "plug-and-play": (lambda obs: uq.PnP(uq.pretrained("radio-denoiser")), False, ()),
 }
 
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from problems import KEY, Counted, blobs, dft_matrix, error, observe, random_points
+from problems import KEY, blobs, dft_matrix, error, observe, random_points
 
 import jaxuq as uq
 
@@ -46,9 +46,8 @@ def test_gradients_agree_with_finite_differences(name):
 
 
 def test_a_pass_of_the_gunet_calls_the_operator_twice():
-    obs = Counted(OBS.compress())
-    model = uq.GUNet(KEY, (4, 4), passes=3)
-    assert Counted.calls(lambda: model(obs)) == 1 + 2 * 3  # the first is the dirty image
+    calls = uq.testing.operator_calls(uq.GUNet(KEY, (4, 4), passes=3), OBS.compress())
+    assert calls == 1 + 2 * 3  # the first is the dirty image
 
 
 def test_unrolled_admm_with_a_linear_denoiser_nears_the_posterior_mean():

@@ -1,6 +1,7 @@
 """Networks called as `denoiser(image, sigma)`. They see image / sigma, so work in any units."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,7 +33,7 @@ class Denoising:
     @jax.jit
     def __call__(self, image: Array, sigma: ArrayLike) -> Array:
         require_plane(jnp.shape(image))
-        return sigma * self._denoise(image / sigma)
+        return self._denoise(image / sigma) * sigma
 
     def conditions(self, image: Array, sigma: ArrayLike) -> dict[str, Array]:
         # Noise alone has peaks of about 4 sigma.
@@ -45,7 +46,12 @@ class Denoising:
 
 @pytree
 class UNetDenoiser(Denoising):
-    """A U-Net that finds the noise from the image's detail at each scale, at any brightness."""
+    """A U-Net that finds the noise from the image's detail at each scale, at any brightness.
+
+    It ends by soft thresholding at `shrink` times sigma. In plug-and-play its slightest bias would
+    otherwise grow into a glow that the instrument cannot see. Training would learn to undo that,
+    so use `with_shrink` afterwards.
+    """
 
     enter: Conv
     unet: UNet
@@ -53,14 +59,21 @@ class UNetDenoiser(Denoising):
     leave: Conv
     nonnegative: bool = static()
     trained: Trained = static()
+    shrink: float = static(default=0.0)
 
     def __init__(
         self, key: Array, widths: Sequence[int] = WIDTHS, nonnegative: bool = False
     ) -> None:
         rng = generator(key)
         assign(self, unet=UNet(rng, widths), nonnegative=nonnegative, trained=Trained())
+        assign(self, shrink=0.0)
         assign(self, enter=Conv(rng, 16, widths[0]), leave=Conv(rng, widths[0], 4, gain=0))
         assign(self, bands=[Conv(rng, 2, width, gain=0.3) for width in widths[1:]])
+
+    def with_shrink(self, shrink: float) -> "UNetDenoiser":
+        if not 0 <= shrink < math.inf:
+            raise ValueError(f"shrink must be finite and not negative, not {shrink}")
+        return replace(self, shrink=float(shrink))
 
     def _denoise(self, x: Array) -> Array:
         pyramid = [pool(x)]
@@ -78,7 +91,9 @@ class UNetDenoiser(Denoising):
         inputs = saturate(detail), saturate(image / 2), *map(_compress, (detail, image))
         features = self.unet(self.enter(jnp.concatenate(inputs, axis=-1)), add_band)
         x -= unfold(0.7 * inputs[0] + self.leave(features), x.shape)[..., 0]
-        return jax.nn.relu(x) if self.nonnegative else x
+        if self.nonnegative:
+            return jax.nn.relu(x - self.shrink)
+        return x - jnp.clip(x, -self.shrink, self.shrink) if self.shrink else x
 
 
 @pytree

@@ -65,7 +65,7 @@ class Skies:
         gaussian = lambda width: jnp.exp(-2 * (np.pi * width) ** 2 * k2)
         edge = [(np.minimum(np.arange(n), np.arange(n)[::-1]) + 0.5) / n for n in self.shape]
         fade = [jnp.sin(np.pi / 2 * d / jnp.maximum(p.taper, d)) ** 2 for d in edge]
-        field = field**p.contrast * jnp.outer(*fade)
+        field = field**p.contrast * jnp.outer(fade[0], fade[1])
         field = filter_image(field, gaussian(jnp.maximum(p.blur, 0)))
         grain = filter_image(jax.random.normal(grain_key, self.shape), gaussian(p.grain_size))
         field = jax.nn.relu(field / field.max() + p.grain * (grain / grain.std() + p.floor))

@@ -25,10 +25,15 @@ class Stage(NamedTuple):
     rates: tuple[float, float]  # first and last
     prepare: Callable[[Any], Any] = lambda model: model
     loss: Any = None
+    finish: Callable[[Any], Any] = lambda model: model
 
 
 def _passes(count: int) -> Callable[[GUNet], GUNet]:
     return lambda model: model.with_passes(count)
+
+
+def _shrinking(denoiser: UNetDenoiser) -> UNetDenoiser:
+    return denoiser.with_shrink(0.04)
 
 
 DENOISING = Stage(5000, 4, 48, (5e-3, 0))
@@ -42,14 +47,14 @@ RECIPES: dict[str, tuple[Any, list[Stage]]] = {
             Stage(10000, 2, 64, (2.2e-3, 0), _passes(12)),
         ],
     ),
-    "radio-unet": (PostProcessing, [Stage(2500, 4, 64, (5e-3, 0))]),
+    "radio-unet": (PostProcessing, [Stage(4000, 4, 64, (5e-3, 0))]),
     "radio-unrolled": (
         UNetDenoiser,
         [DENOISING, Stage(1500, 2, 64, (2e-3, 0), lambda denoiser: UnrolledADMM(denoiser, 12))],
     ),
     "radio-denoiser": (
         UNetDenoiser,
-        [DENOISING, Stage(1000, 2, 32, (1e-3, 0), loss=DenoisingLoss(0.1))],
+        [DENOISING, Stage(1000, 2, 32, (1e-3, 0), loss=DenoisingLoss(0.1), finish=_shrinking)],
     ),
 }
 DATA = (
@@ -84,7 +89,7 @@ def train_model(name: str, out: Any, *, length: float = 1, progress: bool = True
             progress=progress,
         )
         run.figure().savefig(folder / "loss.png")
-        model = run.model
+        model = stage.finish(run.model)
     save(path, with_card(name, model))
     return path
 

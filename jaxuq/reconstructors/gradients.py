@@ -87,4 +87,4 @@ def initial_damping() -> Array:
 def _taper(shape: tuple[int, ...]) -> Array:
     distances = (np.minimum(np.arange(n), np.arange(n)[::-1]) + 0.5 for n in shape)
     ramps = (np.sin(np.pi / 2 * np.minimum(d / min(TAPER, len(d) / 8), 1)) ** 2 for d in distances)
-    return jnp.outer(*(ramp.astype(np.float32) for ramp in ramps))
+    return jnp.asarray(np.outer(*ramps), jnp.float32)

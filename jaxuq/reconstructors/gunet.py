@@ -14,7 +14,7 @@ from jaxuq.core.pytree import assign, pytree, replace, static
 from jaxuq.core.trained import Trained
 from jaxuq.networks.layers import Conv, fold, generator, pool, saturate, smooth, unfold
 from jaxuq.networks.unet import WIDTHS, UNet
-from jaxuq.reconstructors.gradients import FILTERS, SUMMARY, Weighting, dirty_image, initial_damping
+from jaxuq.reconstructors.gradients import FILTERS, SUMMARY, Weighting, initial_damping
 from jaxuq.reconstructors.learned import Learned, repeat
 
 STEP = 0.08  # along the two safer gradients, before anything is learned
@@ -75,14 +75,13 @@ class GUNet(Learned):
         require_count("passes", passes)
         return replace(self, passes=passes)
 
-    def _iterates(self, obs: Observation) -> Array:
-        dirty = dirty_image(obs)
+    def _iterates(self, obs: Observation, dirty: Array) -> Array:
         weighting = Weighting.of(obs, dirty, self.damping)
         coverage = self.coverage(weighting.summary(obs.shape))
         prior = STEP / weighting.gains * np.array([0, 1, 1], np.float32)
 
-        def move(point: _Point, gates: Array, directions: list[Array], contrast: Array) -> _Point:
-            free, *gates = jnp.split(0.3 * gates, len(directions) + 1, axis=-1)
+        def move(point: _Point, head: Array, directions: list[Array], contrast: Array) -> _Point:
+            free, *gates = jnp.split(0.3 * head, len(directions) + 1, axis=-1)
             gates = [saturate(g) + (prior[i] if i < FILTERS else 0) for i, g in enumerate(gates)]
             step = contrast * free + sum(g * d for g, d in zip(gates, directions, strict=True))
             image = point.image + unfold(step, obs.shape)[..., 0]
@@ -120,8 +119,8 @@ class GUNet(Learned):
 
             directions = [*map(fold, middle.gradients), fold(middle.image - point.image)]
             again = self.enter_again(jnp.concatenate(relative(directions), -1))
-            gates = self.second(jax.nn.relu(self.between(features) + again))
-            after = move(middle, gates, directions, contrast)
+            head = self.second(jax.nn.relu(self.between(features) + again))
+            after = move(middle, head, directions, contrast)
             return (after, point.image, saturate(features)), after.image
 
         zero = jnp.zeros_like(dirty)

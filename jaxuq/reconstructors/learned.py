@@ -23,22 +23,32 @@ class Learned:
 
     @jax.jit
     def __call__(self, obs: Observation) -> Estimate:
-        image = self.iterates(obs)[-1]
-        return Estimate(image, Status.of(image) | self.trained.status(self.conditions(obs)))
+        images, conditions = self._run(obs)
+        return Estimate(images[-1], Status.of(images[-1]) | self.trained.status(conditions))
 
     def iterates(self, obs: Observation) -> Array:
         """The image after each step, along the first axis."""
-        require_plane(obs.shape)
-        return obs.noise * self._iterates(obs.rescale(obs.noise))
+        return self._run(obs)[0]
 
     def conditions(self, obs: Observation) -> dict[str, Array]:
-        return {
-            "dirty peak over noise": jnp.abs(dirty_image(obs)).max() / obs.noise + 1,
-            "share of frequencies measured": 1 / jnp.mean(obs.spectrum() ** 2),
-        }
+        """What is compared with the trained range."""
+        return _conditions(obs, dirty_image(obs))
 
-    def _iterates(self, obs: Observation) -> Array:
+    def _run(self, obs: Observation) -> tuple[Array, dict[str, Array]]:
+        require_plane(obs.shape)
+        scaled = obs.rescale(obs.noise)
+        dirty = dirty_image(scaled)
+        return obs.noise * self._iterates(scaled, dirty), _conditions(scaled, dirty)
+
+    def _iterates(self, obs: Observation, dirty: Array) -> Array:
         raise NotImplementedError
+
+
+def _conditions(obs: Observation, dirty: Array) -> dict[str, Array]:
+    return {
+        "dirty peak over noise": jnp.abs(dirty).max() / obs.noise + 1,
+        "share of frequencies measured": 1 / jnp.mean(obs.spectrum() ** 2),
+    }
 
 
 def repeat(

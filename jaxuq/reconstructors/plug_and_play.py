@@ -43,8 +43,10 @@ class DenoiserPrior:
 class PnP:
     """The Reconstructor that runs `solver` to its fixed point with any `denoiser(image, sigma)`.
 
-    sigma^2 is `strength` times the solver's step, which comes from the observation. For
-    `ForwardBackward()` that is the rule of AIRI (Terris et al. 2022). Derivatives are implicit.
+    sigma^2 is `strength` times the solver's step, which comes from the observation. With strength
+    1, a proximal map as denoiser gives the MAP image, and `FISTA()` has the noise level of AIRI
+    (Terris et al. 2022). That is the default, but for `ADMM()`, whose long steps need 3 for a
+    learned denoiser to fit the data no closer than the noise. Derivatives are implicit.
     """
 
     method: Any
@@ -54,17 +56,20 @@ class PnP:
         denoiser: Denoiser,
         solver: SplittingSolver | None = None,
         *,
-        strength: float = 1.0,
+        strength: float | None = None,
         tolerance: float | None = None,
-        max_steps: int = 20_000,
+        max_steps: int = 5000,
     ) -> None:
         if not callable(denoiser):
             raise TypeError(f"the denoiser must be a function of (image, sigma), not {denoiser!r}")
         if solver is not None and not hasattr(solver, "step_size"):
             raise TypeError(f"solver must be ADMM(), ForwardBackward() or FISTA(), not {solver!r}")
         require_positive(strength=strength)
+        solver = solver or ADMM()
+        if strength is None:
+            strength = 3.0 if isinstance(solver, ADMM) else 1.0
         prior = DenoiserPrior(as_pytree(denoiser), strength)
-        assign(self, method=MAP(prior, solver or ADMM(), tolerance=tolerance, max_steps=max_steps))
+        assign(self, method=MAP(prior, solver, tolerance=tolerance, max_steps=max_steps))
 
     @jax.jit
     def __call__(self, obs: Observation, start: Array | None = None) -> Estimate:

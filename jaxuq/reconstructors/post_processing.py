@@ -11,7 +11,7 @@ from jaxuq.core.pytree import assign, pytree, static
 from jaxuq.core.trained import Trained
 from jaxuq.networks.layers import Conv, fold, generator, saturate, smooth, unfold
 from jaxuq.networks.unet import WIDTHS, UNet
-from jaxuq.reconstructors.gradients import FILTERS, Weighting, dirty_image, initial_damping
+from jaxuq.reconstructors.gradients import FILTERS, Weighting, initial_damping
 from jaxuq.reconstructors.learned import Learned
 
 
@@ -38,8 +38,7 @@ class PostProcessing(Learned):
         assign(self, leave=Conv(rng, widths[0], 4 * (FILTERS + 1), gain=0))
         assign(self, nonnegative=nonnegative, trained=Trained())
 
-    def _iterates(self, obs: Observation) -> Array:
-        dirty = dirty_image(obs)
+    def _iterates(self, obs: Observation, dirty: Array) -> Array:
         weighting = Weighting.of(obs, dirty, self.damping)
         images = [*map(fold, weighting(dirty))]
         power = smooth(jnp.mean(images[1] ** 2, axis=-1))

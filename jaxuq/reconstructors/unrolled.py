@@ -11,7 +11,7 @@ from jaxuq.core.protocols import Denoiser, Observation
 from jaxuq.core.pytree import as_pytree, assign, pytree, static
 from jaxuq.core.trained import Trained
 from jaxuq.reconstructors.admm import resolve
-from jaxuq.reconstructors.gradients import brightness, dirty_image
+from jaxuq.reconstructors.gradients import brightness
 from jaxuq.reconstructors.learned import Learned, repeat
 from jaxuq.reconstructors.plug_and_play import prepared
 
@@ -41,8 +41,8 @@ class UnrolledADMM(Learned):
         assign(self, denoiser=as_pytree(denoiser), schedule=jnp.asarray(schedule, jnp.float32))
         assign(self, inner_steps=inner_steps, trained=Trained())
 
-    def _iterates(self, obs: Observation) -> Array:
-        denoiser, spectrum, dirty = prepared(self.denoiser), obs.spectrum(), dirty_image(obs)
+    def _iterates(self, obs: Observation, dirty: Array) -> Array:
+        denoiser, spectrum = prepared(self.denoiser), obs.spectrum()
         level = jnp.log(brightness(obs, dirty) / 300)
 
         def step(state: tuple[Array, ...], setting: Array) -> tuple[tuple, Array]:

@@ -57,7 +57,8 @@ class Checkpoints:
         if checksum([content]) != about["checksum"]:
             raise self._damaged(step)
         parts = zip(np.split(np.asarray(content), ends[:-1]), leaves, strict=True)
-        return structure.unflatten(np.frombuffer(a, b.dtype).reshape(b.shape) for a, b in parts)
+        arrays = [np.frombuffer(a, b.dtype).reshape(b.shape) for a, b in parts]
+        return jax.tree.unflatten(structure, arrays)
 
     def _read(self, step: int, **item: Any) -> Any:
         try:

@@ -28,7 +28,7 @@ class Crops:
     images: Array
     shape: tuple[int, ...] = static()
 
-    def __init__(self, images: Iterable[Any], shape: tuple[int, int] | None = None) -> None:
+    def __init__(self, images: Iterable[Any], shape: tuple[int, ...] | None = None) -> None:
         stack = [np.asarray(image) for image in images]
         if len(shapes := {image.shape for image in stack}) != 1 or stack[0].ndim != 2:
             raise ValueError(

@@ -94,7 +94,7 @@ def train(
 
     state, done = place(state), int(state.step)
     with tqdm(total=steps, initial=done, desc="training", disable=not progress) as bar:
-        for index in np.flatnonzero(stops > done):
+        for index in np.flatnonzero(stops > done).tolist():
             began, reports = time.perf_counter(), []
             for count in range(stops[index - 1], stops[index]):
                 state, report = step(trainer, state)

@@ -93,7 +93,7 @@ class Trainer:
             losses, report = jax.vmap(judge)(keys) if len(keys) > 1 else judge(keys[0])
             return losses.mean(), report
 
-        def add(total: Any, keys: Array) -> tuple[Any, tuple[Array, Report]]:
+        def add(total: Any, keys: Array) -> tuple[Any, Any]:
             # As this device's own weights, or JAX would sum the gradient over devices here.
             gradient, report = jax.grad(loss, has_aux=True)(vary_like(state.weights, keys), keys)
             norm = optax.tree.norm(gradient)

@@ -84,6 +84,14 @@ def test_batches_with_traced_settings_match_single_skies():
     assert np.all(batch.max(axis=(1, 2)) == 1)
 
 
+def test_devices_can_share_the_drawing():
+    keys, specs = jax.random.split(jax.random.key(1)), jax.P("skies")
+    draw = lambda keys: simulate_sky(keys[0], (16, 17))[None]
+    mesh = jax.sharding.Mesh(jax.devices()[:2], "skies")
+    shared = jax.shard_map(draw, mesh=mesh, in_specs=specs, out_specs=specs)
+    assert jax.eval_shape(shared, keys).shape == (2, 16, 17)
+
+
 def test_double_precision_mode_still_gives_float32():
     with jax.enable_x64():
         assert jax.eval_shape(lambda k: simulate_sky(k, (16, 17)), jax.random.key(0)).dtype == "f4"
