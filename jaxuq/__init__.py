@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from jaxuq import metrics, networks
 from jaxuq.calibration.calibrate import calibrate
-from jaxuq.calibration.calibrated import Calibrated, Guarantee
+from jaxuq.calibration.calibrated import BandOffsets, BandScales, Calibrated, Guarantee
 from jaxuq.calibration.rules import CRC, RCPS, images_needed
 from jaxuq.core.protocols import (
     Denoiser,
@@ -22,8 +22,10 @@ from jaxuq.core.protocols import (
 from jaxuq.core.pytree import pytree, static
 from jaxuq.core.results import Draws, Estimate, Interval
 from jaxuq.core.status import MethodFailed, Status
-from jaxuq.core.trained import Trained
+from jaxuq.core.trained import Frozen, Trained
 from jaxuq.defaults import reconstruct
+from jaxuq.intervals.heads import GaussianHead, QuantileHead, ResidualHead, SoftmaxHead
+from jaxuq.intervals.learned import LearnedBars
 from jaxuq.intervals.summaries import Quantiles, Spread
 from jaxuq.observations.compressed import Compressed
 from jaxuq.observations.measurements import Measurements
@@ -45,6 +47,9 @@ from jaxuq.reconstructors.proximal import FISTA, ForwardBackward
 from jaxuq.reconstructors.quasi_newton import LBFGS
 from jaxuq.reconstructors.unrolled import UnrolledADMM, UnrolledForwardBackward
 from jaxuq.samplers.bootstrap import Bootstrap
+from jaxuq.samplers.critic import Critic
+from jaxuq.samplers.gan import GAN, Mean
+from jaxuq.samplers.generators import GUNetGenerator, UNetGenerator
 from jaxuq.samplers.transforms import Flip, Shelf, Shift, Turn
 from jaxuq.saving import load, save
 from jaxuq.shipped import pretrained
@@ -65,26 +70,35 @@ __all__ = [
     "ADMM",
     "CRC",
     "FISTA",
+    "GAN",
     "LBFGS",
     "MAP",
     "NUFFT",
     "RCPS",
+    "BandOffsets",
+    "BandScales",
     "Blur",
     "Bootstrap",
     "Calibrated",
     "Compressed",
+    "Critic",
     "Denoiser",
     "Draws",
     "Estimate",
     "Flip",
     "ForwardBackward",
+    "Frozen",
     "GUNet",
+    "GUNetGenerator",
+    "GaussianHead",
     "GaussianPrior",
     "Guarantee",
     "Inpainting",
     "Interval",
+    "LearnedBars",
     "Linear",
     "MaskedFourier",
+    "Mean",
     "Measurements",
     "MethodFailed",
     "MultiscalePrior",
@@ -95,17 +109,21 @@ __all__ = [
     "PostProcessing",
     "Prior",
     "ProximalPrior",
+    "QuantileHead",
     "Quantiles",
     "Reconstructor",
+    "ResidualHead",
     "Rule",
     "Sampler",
     "Shelf",
     "Shift",
     "SmoothPrior",
+    "SoftmaxHead",
     "Spread",
     "Status",
     "Trained",
     "Turn",
+    "UNetGenerator",
     "Uncertainty",
     "UnrolledADMM",
     "UnrolledForwardBackward",

@@ -11,6 +11,8 @@ from jax.errors import JaxRuntimeError
 from jaxuq import radio
 from jaxuq.core.files import check_folder
 from jaxuq.core.status import MethodFailed
+from jaxuq.radio.methods import DEFAULT, METHODS
+from jaxuq.radio.sky_image import files
 from jaxuq.shipped import NAMES
 
 app = typer.Typer(
@@ -37,7 +39,7 @@ def image(
         str | None, typer.Option(help="Pixel size, such as 0.3mas.  [default: automatic]")
     ] = None,
     alpha: Alpha = 0.1,
-    method: Annotated[str, typer.Option(help="How the error bars are made.")] = "bootstrap",
+    method: Annotated[str, typer.Option(help=f"One of {', '.join(METHODS)}.")] = DEFAULT,
     beam: Annotated[
         str | None,
         typer.Option(help="Restoring beam, such as 1mas or 2mas,1mas,-7deg.  [default: fitted]"),
@@ -50,6 +52,7 @@ def image(
         typer.Option(help="FITS file or folder of skies to calibrate on; may be repeated."),
     ] = None,
     field: Annotated[str | None, typer.Option(help="Source to image, by name or number.")] = None,
+    samples: Annotated[int, typer.Option(metavar="K", help="Also write a cube of K draws.")] = 0,
     seed: Seed = 0,
     overwrite: Overwrite = False,
     quiet: Quiet = False,
@@ -64,10 +67,11 @@ def image(
         beam=beam,
         robust=robust,
         skies=skies or None,
+        samples=samples,
         seed=seed,
         progress=not quiet,
     )
-    _run(job, out, overwrite)
+    _run(job, out, overwrite, samples > 0)
 
 
 @app.command()
@@ -97,9 +101,11 @@ def train(
     typer.echo(f"Wrote {path}; open it with jaxuq.load.")
 
 
-def _run(job: Callable[[], radio.SkyImage], out: Path, overwrite: bool) -> None:
+def _run(
+    job: Callable[[], radio.SkyImage], out: Path, overwrite: bool, has_samples: bool = False
+) -> None:
     with _plain_errors():
-        check_folder(out, radio.FILES, overwrite)
+        check_folder(out, files(has_samples), overwrite)
         result = job()
         result.write(out, overwrite=overwrite)
     typer.echo(f"{result}\n\nWrote {out / 'summary.png'} and the FITS images beside it.")

@@ -8,14 +8,22 @@ import jax
 
 from jaxuq.saving import load
 
-NAMES = ("radio-gunet", "radio-unet", "radio-unrolled", "radio-denoiser")
+NAMES = (
+    "radio-gunet",
+    "radio-unet",
+    "radio-unrolled",
+    "radio-denoiser",
+    "radio-gan",
+    "radio-quantiles",
+)
 
 
 def pretrained(name: str) -> Any:
     """A shipped model. `print(model.trained)` gives its card.
 
-    "radio-gunet", "radio-unet" and "radio-unrolled" are Reconstructors, and "radio-denoiser" is a
-    denoiser for `PnP`. They expect images that are not negative.
+    "radio-gunet", "radio-unet" and "radio-unrolled" are Reconstructors, "radio-denoiser" is a
+    denoiser for `PnP`, "radio-gan" a Sampler and "radio-quantiles" an Uncertainty. They expect
+    images that are not negative.
     """
     if name not in NAMES:
         raise ValueError(f"there is no model {name!r}; choose from {', '.join(NAMES)}")

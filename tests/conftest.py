@@ -5,6 +5,11 @@ import jax
 import pytest
 from hypothesis import settings
 
+# The tests mostly compile, which jax 0.10's older code generator does in half the time.
+if jax.__version_info__[:2] == (0, 10):
+    os.environ["XLA_FLAGS"] = (
+        f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_use_fusion_emitters=false"
+    )
 jax.config.update("jax_num_cpu_devices", 2)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")

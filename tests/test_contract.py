@@ -68,6 +68,8 @@ METHODS = {
     "gunet": (lambda obs: uq.pretrained("radio-gunet"), False, ()),
     "unet": (lambda obs: uq.pretrained("radio-unet"), False, ()),
     "unrolled": (lambda obs: uq.pretrained("radio-unrolled"), False, ()),
+    "gan": (lambda obs: uq.pretrained("radio-gan").with_draws(2), True, ()),
+    "learned bars": (lambda obs: uq.pretrained("radio-quantiles"), True, ()),
     "plug-and-play": (lambda obs: uq.PnP(uq.pretrained("radio-denoiser")), False, ()),
 }
 

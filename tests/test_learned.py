@@ -5,16 +5,19 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from problems import KEY, blobs, dft_matrix, error, observe, random_points
+from scipy import ndimage
 
 import jaxuq as uq
+from jaxuq.reconstructors.polish import polished
 
 SHAPE, WEIGHT = (9, 10), 20.0
+KERNEL = np.outer([1, 2, 1], [1, 2, 1]) / 16
 POINTS = 0.8 * random_points(60)
 OBS = observe(uq.NUFFT(POINTS, SHAPE), blobs(SHAPE), WEIGHT)
 
 MODELS = {
     "unet": lambda: uq.PostProcessing(KEY, (4,)),
-    "gunet": lambda: uq.GUNet(KEY, (4, 4), passes=2),
+    "gunet": lambda: uq.GUNet(KEY, (4, 4), passes=2).with_polish(2),
     "admm": lambda: uq.UnrolledADMM(uq.networks.UNetDenoiser(KEY, (4,)), 2, 2),
     "forward-backward": lambda: uq.UnrolledForwardBackward(uq.networks.UNetDenoiser(KEY, (4,)), 2),
 }
@@ -48,6 +51,16 @@ def test_gradients_agree_with_finite_differences(name):
 def test_a_pass_of_the_gunet_calls_the_operator_twice():
     calls = uq.testing.operator_calls(uq.GUNet(KEY, (4, 4), passes=3), OBS.compress())
     assert calls == 1 + 2 * 3  # the first is the dirty image
+
+
+def test_polishing_nears_the_posterior_mean_about_the_image():
+    image = 30 * blobs(SHAPE, 1) + np.float32(200) * (np.indices(SHAPE) == 4).all(axis=0)
+    obs, blur = OBS.rescale(OBS.noise), lambda x: ndimage.convolve(x, KERNEL, mode="nearest")
+    sd = 0.3 * np.minimum(np.sqrt(blur((image - blur(image)) ** 2)), image).ravel()
+    matrix, weight = dft_matrix(POINTS, SHAPE), WEIGHT * float(OBS.noise) ** 2
+    hessian = weight * (matrix.conj().T @ matrix).real + np.diag(sd**-2.0)
+    step = np.linalg.solve(hessian, np.ravel(obs.residual(image)))
+    assert error(polished(obs, image, 60) - image, step.reshape(SHAPE)) < 1e-3
 
 
 def test_unrolled_admm_with_a_linear_denoiser_nears_the_posterior_mean():

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.calibration.calibrated import BandScales, Calibrated, Guarantee
+from jaxuq.calibration.calibrated import Adjustment, BandOffsets, BandScales, Calibrated, Guarantee
 from jaxuq.calibration.rules import CRC, RCPS, images_needed
 from jaxuq.calibration.scores import scratch
 from jaxuq.calibration.trials import Simulate, Trials, count_images, run_trials
@@ -30,6 +30,7 @@ def calibrate(
     target: Callable[[Array], Array] | None = None,
     bands: Sequence[float] = BANDS,
     source: float | None = SOURCE,
+    adjustment: type[Adjustment] = BandScales,
     simulate: Simulate | None = None,
     population: str = "the calibration images",
     progress: bool = False,
@@ -49,6 +50,7 @@ def calibrate(
             Bands and `source` apply only if its value has the image's shape.
         bands: Edges in units of `obs.noise`. With `()` and `source=None` all pixels are pooled.
         source: The true brightness, in units of `obs.noise`, above which a pixel is on source.
+        adjustment: `BandScales` multiplies the widths, and `BandOffsets` adds to them.
         simulate: `simulate(key, truth)` gives an observation; by default `obs.simulate`.
         population: What the truths are, for the guarantee's text.
         progress: Show a progress bar.
@@ -58,6 +60,8 @@ def calibrate(
         MethodFailed: The method failed, or had zero width, too often for any scale to do.
     """
     rule = CRC() if rule is None else rule
+    if adjustment not in (BandScales, BandOffsets):
+        raise TypeError(f"adjustment must be BandScales or BandOffsets, not {adjustment!r}")
     edges = tuple(map(float, bands))
     require_positive(bands=edges, source=source)
     if sorted(set(edges)) != list(edges) or len(edges) > 100:
@@ -68,7 +72,9 @@ def calibrate(
 
     target, method = as_pytree(_target_of(method, target)), as_pytree(method)
     levels = () if source is None else tuple(source / 2**halvings for halvings in (3, 2, 1, 0))
-    trials = run_trials(key, method, obs, truths, count, target, simulate, edges, levels, progress)
+    trials = run_trials(
+        key, method, obs, truths, count, target, adjustment.score, simulate, edges, levels, progress
+    )
     if not trials.is_image:
         edges = levels = ()
 
@@ -91,7 +97,7 @@ def calibrate(
         population=population,
     )
     return Calibrated(
-        method, BandScales(jnp.asarray(edges), jnp.asarray(scales)), guarantee, target
+        method, adjustment(jnp.asarray(edges), jnp.asarray(scales)), guarantee, target
     )
 
 

@@ -24,6 +24,34 @@ class BandScales:
         below, above = scale * interval.below, scale * interval.above
         return Interval(interval.center, below, above, interval.status)
 
+    @staticmethod
+    def score(interval: Interval, truth: Array, noise: Array) -> Array:
+        """The least of `scales` that would cover each true value."""
+        return interval.score(truth)
+
+
+@pytree
+class BandOffsets:
+    """An amount added to the widths in each band: conformalised quantile regression.
+
+    It is in units of the noise, and may be negative (Romano, Patterson and Candes 2019).
+    """
+
+    edges: Array
+    offsets: Array
+
+    def __call__(self, interval: Interval, noise: Array) -> Interval:
+        offset = noise * self.offsets[band_of(interval.center, noise, self.edges)]
+        below, above = (jax.nn.relu(width + offset) for width in (interval.below, interval.above))
+        return Interval(interval.center, below, above, interval.status)
+
+    @staticmethod
+    def score(interval: Interval, truth: Array, noise: Array) -> Array:
+        return jnp.maximum(interval.lower - truth, truth - interval.upper) / noise
+
+
+Adjustment = BandScales | BandOffsets
+
 
 @pytree
 class Guarantee:
@@ -58,10 +86,10 @@ class Guarantee:
 
 @pytree
 class Calibrated:
-    """An Uncertainty whose widths were scaled by `calibrate`."""
+    """An Uncertainty whose widths were adjusted by `calibrate`."""
 
     method: Uncertainty
-    adjustment: BandScales
+    adjustment: Adjustment
     guarantee: Guarantee
     target: Callable[[Array], Array] | None  # what the intervals are for, if not the image
 
@@ -77,4 +105,6 @@ def band_of(values: Array, noise: Array, edges: Array) -> Array:
     return jnp.sum(jnp.abs(values / noise)[..., None] > edges, axis=-1)
 
 
-_adjust = jax.jit(BandScales.__call__)
+@jax.jit
+def _adjust(adjustment: Adjustment, interval: Interval, noise: Array) -> Interval:
+    return adjustment(interval, noise)

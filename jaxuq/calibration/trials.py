@@ -1,6 +1,7 @@
 """Run a method on simulated observations of known images, and record how it did."""
 
 import collections
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,7 @@ from jaxuq.core.results import Interval
 from jaxuq.core.status import Status
 
 Simulate = Callable[[Array, Array], Observation]
+Score = Callable[[Interval, Array, Array], Array]
 
 
 @dataclass
@@ -69,6 +71,7 @@ def run_trials(
     truths: Any,
     count: int,
     target: Any,
+    score: Score,
     simulate: Simulate | None,
     edges: tuple[float, ...],
     levels: tuple[float, ...],
@@ -81,7 +84,7 @@ def run_trials(
         interval = method(method_key, seen)
         if not isinstance(interval, Interval):
             raise TypeError("the method must return an Interval; wrap a Sampler in Spread")
-        return jax.device_get(_judge(interval, truth, target, seen.noise, edges, levels))
+        return jax.device_get(_judge(score, interval, truth, target, seen.noise, edges, levels))
 
     jobs = enumerate(images(truths, obs.shape))
     results = _in_parallel(trial, jobs, workers(obs.shape))
@@ -114,9 +117,15 @@ def _simulate(obs: Observation, key: Array, truth: Array) -> Observation:
     return obs.simulate(key, truth)
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnums=0)
 def _judge(
-    interval: Interval, truth: Array, target: Any, noise: Array, edges: Any, levels: Any
+    score: Score,
+    interval: Interval,
+    truth: Array,
+    target: Any,
+    noise: Array,
+    edges: Any,
+    levels: Any,
 ) -> tuple[Array, Array, Array, Status]:
     value = truth if target is None else target(truth)
     if value.shape != interval.center.shape:
@@ -129,4 +138,4 @@ def _judge(
     status = interval.status | Status.of(interval.center)
     band = band_of(interval.center, noise, jnp.asarray(edges)).astype(jnp.uint8)
     level = band_of(value, noise, jnp.asarray(levels)).astype(jnp.uint8)
-    return jnp.where(status.ok, interval.score(value), jnp.inf), band, level, status
+    return jnp.where(status.ok, score(interval, value, noise), jnp.inf), band, level, status

@@ -2,8 +2,11 @@
 
 import math
 import os
+from collections.abc import Callable
+from typing import Any
 
 import jax
+import numpy as np
 
 MAX_WORKERS = 8
 
@@ -20,6 +23,13 @@ def batch_size(shape: tuple[int, ...]) -> int:
     A CPU is fastest on one image that stays in its cache. An accelerator needs filling.
     """
     return 1 if jax.default_backend() == "cpu" else max(1, min(2**21 // math.prod(shape), 32))
+
+
+def map_images(function: Callable[[Any], Any], count: int, shape: tuple[int, ...]) -> Any:
+    """`function(index)` for each index under `count`, stacked, in batches that suit the backend."""
+    # Equal batches, as a remainder would be compiled separately.
+    batch = max(n for n in range(1, batch_size(shape) + 1) if count % n == 0)
+    return jax.lax.map(function, np.arange(count), batch_size=batch if batch > 1 else None)
 
 
 def workers(shape: tuple[int, ...]) -> int:

@@ -1,5 +1,7 @@
 """What a model was trained on."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -7,6 +9,13 @@ from jaxuq.core.pytree import pytree, static
 from jaxuq.core.status import Status
 
 MARGIN = 2.0  # a factor: the extremes of a finite run are not the edge of what it taught
+
+
+@pytree
+class Frozen:
+    """A part of a model that training leaves as it is."""
+
+    value: Any
 
 
 @pytree

@@ -54,6 +54,22 @@ class Block:
         return x + self.mix(jax.nn.relu(self.spatial(x)))
 
 
+@pytree
+class Readout:
+    """`count` numbers for each pixel of a folded image, from its features. They start at zero."""
+
+    hidden: Conv
+    last: Conv
+
+    def __init__(self, rng: np.random.Generator, width: int, count: int) -> None:
+        assign(
+            self, hidden=Conv(rng, width, 2 * width), last=Conv(rng, 2 * width, 4 * count, gain=0)
+        )
+
+    def __call__(self, features: Array, shape: tuple[int, ...]) -> Array:
+        return unfold(self.last(jax.nn.relu(self.hidden(saturate(features)))), shape)
+
+
 def fold(x: Array) -> Array:
     """Half the size, with each 2 x 2 cell as four times the channels. Odd sizes gain zeros.
 
@@ -72,6 +88,11 @@ def unfold(x: Array, shape: tuple[int, ...]) -> Array:
     return x[: shape[0], : shape[1]]
 
 
+def enlarge(values: Array, shape: tuple[int, ...]) -> Array:
+    """An image with each 2 x 2 cell set to its one value in folded `values`."""
+    return unfold(jnp.repeat(values, 4, axis=-1), shape)[..., 0]
+
+
 def pool(image: Array) -> Array:
     return fold(image).mean(axis=-1)
 
@@ -86,6 +107,11 @@ def smooth(image: Array) -> Array:
 def saturate(x: Array) -> Array:
     """x where it is small, and never beyond the limit."""
     return x * lax.rsqrt(1 + (x / LIMIT) ** 2)
+
+
+def positive(x: Array) -> Array:
+    """A width or a gain: 1 at 0, and within a factor of 400 of that."""
+    return jnp.exp(1.5 * saturate(x))
 
 
 def require_plane(shape: Any) -> None:

@@ -18,20 +18,22 @@ CONTENT = {
     "model": "Model of the sky. Detail finer than the beam is not constrained.",
     "residual": "Dirty image of the data minus the model.",
     "dirty": "Dirty image.",
+    "samples": "Draws of the sky convolved with the beam, one a plane. They are not calibrated.",
     "psf": "Dirty beam: the dirty image of 1 Jy at the phase centre.",
 }
 
 
 def fits_image(result: "SkyImage", name: str) -> fits.PrimaryHDU:
-    """One of the result's images, with axes RA, Dec, frequency (if known) and Stokes."""
+    """One of the result's images, with axes RA, Dec, frequency (if known), Stokes and draws."""
     vis, pixels = result.visibilities, getattr(result, name).astype(np.float32)
     about, cell = vis.header, math.degrees(result.cell)
     ra, dec = np.degrees(vis.phase_center or (0, 0)).tolist()
     axes = [
-        ("RA---SIN", ra, -cell, pixels.shape[1] // 2 + 1, "deg"),
-        ("DEC--SIN", dec, cell, pixels.shape[0] // 2 + 1, "deg"),
+        ("RA---SIN", ra, -cell, pixels.shape[-1] // 2 + 1, "deg"),
+        ("DEC--SIN", dec, cell, pixels.shape[-2] // 2 + 1, "deg"),
         *([("FREQ", about.frequency, about.bandwidth or 1, 1, "Hz")] if about.frequency else []),
         ("STOKES", 1, 1, 1, ""),
+        *[("SAMPLE", 1, 1, 1, "")] * (pixels.ndim - 2),
     ]
     cards: dict[str, Any] = {"BTYPE": "Intensity", "BUNIT": "Jy/pixel"}
     if name != "model":
@@ -52,6 +54,7 @@ def fits_image(result: "SkyImage", name: str) -> fits.PrimaryHDU:
         "OBJECT": _printable(about.source),
         "TELESCOP": _printable(about.telescope),
         "ORIGIN": "jaxuq",
+        "METHOD": result.method,
         "NOISE": (result.noise, "[Jy/beam] thermal rms, natural weights"),
     }
     notes = [CONTENT[name]]
@@ -60,10 +63,12 @@ def fits_image(result: "SkyImage", name: str) -> fits.PrimaryHDU:
         cards["COVERAGE"] = (1 - result.alpha, "asked of lower.fits to upper.fits")
         summary = result.summary()
         notes += [summary["guarantee"], summary["not_guaranteed"], *result.warnings]
+    if result.fallback:
+        notes.append(result.fallback)
     if vis.phase_center is None:
         notes.append("The phase centre was not given, so positions are only relative.")
 
-    hdu = fits.PrimaryHDU(pixels.reshape((1,) * (len(axes) - 2) + pixels.shape))
+    hdu = fits.PrimaryHDU(pixels.reshape(-1, *[1] * (len(axes) - 3), *pixels.shape[-2:]))
     hdu.header.update({key: value for key, value in cards.items() if value is not None})
     for line in (line for note in notes for line in textwrap.wrap(note, 72)):
         hdu.header.add_comment(line)

@@ -3,38 +3,46 @@
 import math
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
+import psutil
 from jax import Array
 
 from jaxuq.calibration.calibrate import calibrate
+from jaxuq.calibration.calibrated import Calibrated
 from jaxuq.calibration.rules import CRC, RCPS, images_needed
-from jaxuq.core.protocols import Rule
+from jaxuq.core.arrays import require_count
+from jaxuq.core.protocols import Rule, Uncertainty
 from jaxuq.core.pytree import replace
-from jaxuq.defaults import default_prior
-from jaxuq.intervals.summaries import Spread
+from jaxuq.core.status import MethodFailed
 from jaxuq.observations.convolution import Convolution
 from jaxuq.observations.measurements import Measurements
 from jaxuq.radio.angles import format_angle
 from jaxuq.radio.beam import Beam, briggs_weights
 from jaxuq.radio.fits_skies import read_skies
 from jaxuq.radio.grid import choose_cell, emission_outside, sizes_to_try
+from jaxuq.radio.methods import (
+    DEFAULT,
+    METHODS,
+    MODEL_BASED,
+    STEPS,
+    Method,
+    Setting,
+    fixed_steps,
+    objection,
+)
 from jaxuq.radio.noise import Fit, fit_noise, whiten
 from jaxuq.radio.population import matching_skies, scaled_skies
 from jaxuq.radio.sky_image import SkyImage
 from jaxuq.radio.uvfits import read
 from jaxuq.radio.visibilities import Visibilities
-from jaxuq.reconstructors.map import MAP
-from jaxuq.samplers.bootstrap import Bootstrap
 
-METHODS = ("bootstrap",)
-STEPS = (150, 300, 600)  # the first that leaves the restored image within the noise is used
-DRAWS, DRAW_STEPS, BANK = 16, 15, 32
-FLOOR = 0.5  # under the uncalibrated widths, times the noise
+BANK = 32
+SAMPLE_BYTES = 24  # for each pixel of each, while they are made and written
 MIN_ALPHA = 0.001
 OUTSIDE = 8.0  # times the noise: a residual beyond the image that counts as emission
 MISFIT = 2.0  # of residual variance over the scatter between neighbouring samples
@@ -48,10 +56,11 @@ def image(
     size: int | None = None,
     cell: Any = None,
     alpha: float = 0.1,
-    method: str = "bootstrap",
+    method: str = DEFAULT,
     beam: Any = None,
     robust: float | None = None,
     skies: Any = None,
+    samples: int = 0,
     seed: int = 0,
     progress: bool = False,
 ) -> SkyImage:
@@ -63,10 +72,11 @@ def image(
         cell: The pixel size: radians, an astropy angle, or text such as "0.3mas". By default a
             third of the finest fringe.
         alpha: The fraction of pixels that the intervals may miss.
-        method: One of `METHODS`.
+        method: One of `METHODS`. Where a network fails on these data, "bootstrap" takes its place.
         beam: The restoring beam, in any form that `Beam.of` takes. By default fitted to the PSF.
         robust: Briggs weighting for the PSF, and so for the beam. By default natural weighting.
         skies: Images to calibrate on in place of simulated ones: FITS files or folders, or arrays.
+        samples: How many draws of the restored image to keep.
         seed: Of all random numbers.
         progress: Report each stage on the standard error stream.
 
@@ -77,51 +87,57 @@ def image(
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     if not MIN_ALPHA <= alpha <= 0.5:
         raise ValueError(f"alpha must be from {MIN_ALPHA} to 0.5, such as 0.1 for 90%, not {alpha}")
+    require_count("samples", samples, 0)
+    if samples and method == "quantiles":
+        raise ValueError("the quantiles method makes no draws: choose another to have samples")
     fit_key, sky_key, calibration_key, image_key = jax.random.split(random_key(seed), 4)
     vis = source if isinstance(source, Visibilities) else read(source)
     cell = choose_cell(vis, cell)
     sizes = sizes_to_try(vis, cell, size)
+    _require_room(samples, sizes[0])
     white, unit = whiten(vis)
     skies = list(skies) if isinstance(skies, Iterator) else skies
     view = _View.of(white, sizes[0], cell, beam, robust)
     rule, count = _plan(alpha, _load(skies, view.obs.shape))
 
     say = lambda text: print(text, file=sys.stderr, flush=True) if progress else None
-    solver = lambda steps: MAP(default_prior(view.obs), tolerance=0, max_steps=steps)
     while True:
         size = view.obs.shape[0]
         say(f"fitting {size} x {size} pixels of {format_angle(cell)} to {len(vis.data)} samples")
-        fit = fit_noise(fit_key, view.obs, solver(STEPS[0]), BANK)
+        fit = fit_noise(fit_key, view.obs, fixed_steps(view.obs, STEPS[0]), BANK)
         outside, reach = emission_outside(fit.measurements, fit.model)
         outside = 0 if fit.is_noiseless else outside
         larger = [n for n in sizes if n > size and n >= 1.05 * reach]
         if outside < OUTSIDE or not larger:
             break
+        _require_room(samples, larger[0])
         view = _View.of(white, larger[0], cell, beam, robust)
 
-    obs, restore = fit.compressed, view.restore
-    solve = solver(_steps_needed(fit, restore, solver))
-    floor = FLOOR / view.beam.noise_gain(cell)
-    bootstrap = Bootstrap(solve, DRAWS, refine=solver(DRAW_STEPS))
+    obs = fit.compressed
     if skies is None:
         say(f"simulating {count} skies like this one")
         truths, population = matching_skies(sky_key, obs, fit.model, count), SIMULATED
     else:
         truths, population = scaled_skies(sky_key, obs, fit.model, _load(skies, obs.shape)), GIVEN
-    calibrated = calibrate(
-        calibration_key,
-        Spread(bootstrap, target=restore, floor=floor),
-        obs,
-        truths,
-        rule,
+
+    def calibration(bars: Uncertainty) -> Calibrated:
         # From the data's side, so that no two skies share noise through the bank.
-        simulate=lambda key, sky: fit.measurements.simulate(key, sky).anchor(obs, sky),
-        population=population,
-        progress=progress,
-    )
+        simulate = lambda key, sky: fit.measurements.simulate(key, sky).anchor(obs, sky)
+        options = {"simulate": simulate, "population": population, "progress": progress}
+        return calibrate(calibration_key, bars, obs, truths, rule, **options)
+
+    setting, fallback = Setting(fit, view.restore, view.beam.noise_gain(cell)), None
+    try:
+        chosen, model, calibrated = _attempt(method, setting, image_key, calibration)
+    except MethodFailed as error:
+        if method == MODEL_BASED:
+            raise
+        fallback = f"The model-based method ({MODEL_BASED}) was used in place of {method}: {error}."
+        say(fallback)
+        method = MODEL_BASED
+        chosen, model, calibrated = _attempt(method, setting, image_key, calibration)
     bars = calibrated(image_key, obs)
     bars.status.check()
-    model = solve(obs).image
 
     in_jy = lambda values: np.asarray(values, float) * unit
     noise = float(obs.noise) * unit
@@ -148,7 +164,34 @@ def image(
         observation=fit.measurements.rescale(1 / unit),
         warnings=_warnings(fit, outside, reach * cell),
         visibilities=vis,
+        samples=_samples(chosen, image_key, setting, samples, unit) if samples else None,
+        fallback=fallback,
     )
+
+
+def _attempt(
+    name: str, setting: Setting, key: Array, calibration: Callable[[Uncertainty], Calibrated]
+) -> tuple[Method, Array, Calibrated]:
+    method = METHODS[name](setting)
+    estimate = method.estimate(key, setting.fit.compressed)
+    if name != MODEL_BASED and (reason := objection(estimate, setting.fit)):
+        raise MethodFailed(reason)
+    return method, estimate.image, calibration(method.bars)
+
+
+def _require_room(samples: int, size: int) -> None:
+    needed, free = SAMPLE_BYTES * samples * size**2, psutil.virtual_memory().available
+    if needed > free:
+        raise ValueError(
+            f"{samples} samples of {size} x {size} pixels need {needed / 1e9:.3g} GB of memory, "
+            f"and {free / 1e9:.3g} GB are free"
+        )
+
+
+def _samples(method: Any, key: Array, setting: Setting, count: int, unit: float) -> np.ndarray:
+    draws = method.sampler(count)(key, setting.fit.compressed)
+    draws.status.check()
+    return np.stack([unit * np.asarray(setting.restore(image), float) for image in draws.images])
 
 
 def random_key(seed: int) -> Array:
@@ -199,20 +242,6 @@ def _plan(alpha: float, skies: Any) -> tuple[Rule, int]:
             f"alpha {alpha} needs at least {needed} calibration skies, not {len(skies)}"
         )
     return CRC(alpha), len(skies)
-
-
-def _steps_needed(fit: Fit, restore: Convolution, solver: Any) -> int:
-    def restored(steps: int) -> Array:
-        return restore(solver(steps)(fit.compressed).image) / fit.compressed.noise
-
-    before = np.asarray(restored(STEPS[0]))
-    for steps in STEPS[:-1]:
-        after = np.asarray(restored(2 * steps))
-        on_source = after >= min(10, after.max())
-        if np.mean((after - before)[on_source] ** 2) < 1:
-            return steps
-        before = after
-    return STEPS[-1]
 
 
 def _warnings(fit: Fit, outside: float, field: float) -> tuple[str, ...]:

@@ -5,17 +5,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+from jax import Array
 
 from jaxuq.core.files import check_folder
 from jaxuq.core.pytree import replace, require_positive
+from jaxuq.intervals.heads import QuantileHead
+from jaxuq.intervals.learned import LearnedBars
 from jaxuq.networks import UNetDenoiser
 from jaxuq.networks.denoisers import Denoising
 from jaxuq.radio.examples import Examples, Skies
 from jaxuq.reconstructors.gunet import GUNet
 from jaxuq.reconstructors.post_processing import PostProcessing
 from jaxuq.reconstructors.unrolled import UnrolledADMM
+from jaxuq.samplers.gan import GAN
+from jaxuq.samplers.generators import GUNetGenerator
 from jaxuq.saving import save
-from jaxuq.training import DenoisingLoss, Noisy, muon, train
+from jaxuq.shipped import pretrained
+from jaxuq.training import CRPSLoss, DenoisingLoss, Noisy, muon, train
 
 
 class Stage(NamedTuple):
@@ -36,25 +42,37 @@ def _shrinking(denoiser: UNetDenoiser) -> UNetDenoiser:
     return denoiser.with_shrink(0.04)
 
 
+def _new(architecture: Any) -> Callable[[Array], Any]:
+    return lambda key: architecture(key, nonnegative=True)
+
+
 DENOISING = Stage(5000, 4, 48, (5e-3, 0))
-# Few passes are cheap to train, and teach the shared weights most of what many need.
-RECIPES: dict[str, tuple[Any, list[Stage]]] = {
+RECIPES: dict[str, tuple[Callable[[Array], Any], list[Stage]]] = {
+    # Few passes are cheap to train, and teach the shared weights most of what many need.
     "radio-gunet": (
-        GUNet,
+        _new(GUNet),
         [
             Stage(2000, 2, 64, (5e-3, 3e-3), _passes(4)),
             Stage(4000, 2, 64, (3e-3, 2.2e-3), _passes(8)),
-            Stage(10000, 2, 64, (2.2e-3, 0), _passes(12)),
+            Stage(10000, 2, 64, (2.2e-3, 0), _passes(12), finish=lambda net: net.with_polish(24)),
         ],
     ),
-    "radio-unet": (PostProcessing, [Stage(4000, 4, 64, (5e-3, 0))]),
+    "radio-unet": (_new(PostProcessing), [Stage(4000, 4, 64, (5e-3, 0))]),
     "radio-unrolled": (
-        UNetDenoiser,
+        _new(UNetDenoiser),
         [DENOISING, Stage(1500, 2, 64, (2e-3, 0), lambda denoiser: UnrolledADMM(denoiser, 12))],
     ),
     "radio-denoiser": (
-        UNetDenoiser,
+        _new(UNetDenoiser),
         [DENOISING, Stage(1000, 2, 32, (1e-3, 0), loss=DenoisingLoss(0.1), finish=_shrinking)],
+    ),
+    "radio-gan": (
+        lambda key: GAN(GUNetGenerator(key, pretrained("radio-gunet"))),
+        [Stage(4000, 2, 64, (2.5e-3, 0), loss=CRPSLoss(tuned=True))],
+    ),
+    "radio-quantiles": (
+        lambda key: LearnedBars(key, pretrained("radio-gunet"), QuantileHead()),
+        [Stage(2500, 2, 64, (3e-3, 0))],
     ),
 }
 DATA = (
@@ -71,9 +89,9 @@ def train_model(name: str, out: Any, *, length: float = 1, progress: bool = True
     if name not in RECIPES:
         raise ValueError(f"there is no model {name!r}; choose from {', '.join(RECIPES)}")
     require_positive(length=length)
-    path, (architecture, stages) = Path(out) / f"{name}.jaxuq", RECIPES[name]
+    path, (start, stages) = Path(out) / f"{name}.jaxuq", RECIPES[name]
     check_folder(path.parent, [path.name], overwrite=False)
-    model = architecture(jax.random.key(0), nonnegative=True)
+    model = start(jax.random.key(0))
     for number, stage in enumerate(stages, 1):
         model, steps = stage.prepare(model), max(1, round(length * stage.steps))
         skies, folder = Skies((stage.size, stage.size)), path.parent / f"{name}-stage-{number}"
@@ -90,10 +108,6 @@ def train_model(name: str, out: Any, *, length: float = 1, progress: bool = True
         )
         run.figure().savefig(folder / "loss.png")
         model = stage.finish(run.model)
-    save(path, with_card(name, model))
-    return path
-
-
-def with_card(name: str, model: Any) -> Any:
     card = f"{name}. {DATA}\n{model.trained.card}"
-    return replace(model, trained=replace(model.trained, card=card))
+    save(path, replace(model, trained=replace(model.trained, card=card)))
+    return path

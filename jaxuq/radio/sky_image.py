@@ -27,6 +27,10 @@ NOT_GUARANTEED = (
 )
 
 
+def files(has_samples: bool) -> tuple[str, ...]:
+    return (*FILES, "samples.fits") if has_samples else FILES
+
+
 @dataclass(frozen=True, eq=False)
 class SkyImage:
     """Images in FITS order. `model` is in Jy/pixel, `psf` has a peak of 1, and the rest Jy/beam.
@@ -56,6 +60,8 @@ class SkyImage:
     warnings: tuple[str, ...]
     visibilities: Visibilities
     truth: np.ndarray | None = None  # Jy/pixel, if the observation was simulated
+    samples: np.ndarray | None = None  # uncalibrated draws of `image`, if they were asked for
+    fallback: str | None = None  # why `method` is not the one that was asked for
 
     def coverage(self, truth: np.ndarray) -> dict[str, float | None]:
         """The fraction of pixels whose interval holds the true sky (Jy/pixel), once restored.
@@ -96,6 +102,8 @@ class SkyImage:
             "flux_jy": float(self.model.sum()),
             "peak_jy_per_beam": {name: float(getattr(self, name)[peak]) for name in IMAGES[:3]},
             "method": self.method,
+            "fallback": self.fallback,
+            "samples": 0 if self.samples is None else len(self.samples),
             "alpha": self.alpha,
             "seed": self.seed,
             "calibration": {
@@ -113,6 +121,7 @@ class SkyImage:
         peak, size = self.summary()["peak_jy_per_beam"], len(self.image)
         lines = [
             f"Image  {size} x {size} pixels of {format_angle(self.cell)}, beam {self.beam}",
+            f"Method {self.fallback or self.method}",
             f"Noise  {self.noise:.3g} Jy/beam; the variance is {self.variance_factor:.3g} times "
             "what the weights say",
             f"Fit    reduced chi-squared {self.reduced_chi2:.3g} with those weights; the model "
@@ -135,9 +144,9 @@ class SkyImage:
         from jaxuq.radio.figure import summary_figure
         from jaxuq.radio.fits_image import fits_image
 
-        check_folder(Path(folder), FILES, overwrite)
+        check_folder(Path(folder), files(self.samples is not None), overwrite)
         with staged(Path(folder)) as stage:
-            for name in IMAGES:
+            for name in IMAGES if self.samples is None else (*IMAGES, "samples"):
                 fits_image(self, name).writeto(stage / f"{name}.fits")
             summary_figure(self).savefig(stage / "summary.png")
             (stage / "summary.json").write_text(json.dumps(self.summary(), indent=2) + "\n")

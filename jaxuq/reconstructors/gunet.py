@@ -16,14 +16,29 @@ from jaxuq.networks.layers import Conv, fold, generator, pool, saturate, smooth,
 from jaxuq.networks.unet import WIDTHS, UNet
 from jaxuq.reconstructors.gradients import FILTERS, SUMMARY, Weighting, initial_damping
 from jaxuq.reconstructors.learned import Learned, repeat
+from jaxuq.reconstructors.polish import polished
 
 STEP = 0.08  # along the two safer gradients, before anything is learned
 TRUST = 2.0  # a step may change the gradients by this times their size, so it cannot amplify them
 
 
-class _Point(NamedTuple):
+class Point(NamedTuple):
     image: Array
     gradients: Array  # of the data term, under each weighting
+
+
+class State(NamedTuple):
+    point: Point
+    before: Array  # the image a pass ago
+    memory: Array
+
+
+class View(NamedTuple):
+    """What the U-Net makes of a state. All are folded."""
+
+    features: Array
+    contrast: Array
+    directions: list[Array]
 
 
 @pytree
@@ -33,7 +48,8 @@ class GUNet(Learned):
     A pass takes two steps, each with one full-size call of the operator. The network does not draw
     a step: at each pixel it chooses how far to move along the weighted gradients, the image's own
     detail and the last move. All are measured against the local contrast, so faint and bright
-    parts look alike to it. Passes share their weights, and hand on their features.
+    parts look alike to it. Passes share their weights, and hand on their features. It ends
+    with `polish` steps of `polished`.
     """
 
     damping: Array
@@ -49,6 +65,7 @@ class GUNet(Learned):
     passes: int = static()
     nonnegative: bool = static()
     trained: Trained = static()
+    polish: int = static(default=0)
 
     def __init__(
         self, key: Array, widths: Sequence[int] = WIDTHS, passes: int = 1, nonnegative: bool = False
@@ -69,67 +86,91 @@ class GUNet(Learned):
             between=Conv(rng, width, width),
             second=Conv(rng, width, 4 * (FILTERS + 2), gain=0),
         )
-        assign(self, passes=passes, nonnegative=nonnegative, trained=Trained())
+        assign(self, passes=passes, nonnegative=nonnegative, trained=Trained(), polish=0)
 
     def with_passes(self, passes: int) -> "GUNet":
         require_count("passes", passes)
         return replace(self, passes=passes)
 
+    def with_polish(self, steps: int) -> "GUNet":
+        require_count("steps", steps, 0)
+        return replace(self, polish=steps)
+
     def _iterates(self, obs: Observation, dirty: Array) -> Array:
         weighting = Weighting.of(obs, dirty, self.damping)
-        coverage = self.coverage(weighting.summary(obs.shape))
+        start = self.start(Point(jnp.zeros_like(dirty), weighting(dirty)))
+        images = self.advance(obs, weighting, start)[1]
+        return images.at[-1].set(self.finish(obs, images[-1]))
+
+    def finish(self, obs: Observation, image: Array) -> Array:
+        return self._allowed(polished(obs, image, self.polish)) if self.polish else image
+
+    def _allowed(self, image: Array) -> Array:
+        return jax.nn.relu(image) if self.nonnegative else image
+
+    def start(self, point: Point) -> State:
+        shape = *fold(point.image).shape[:2], len(self.memory.bias)
+        return State(point, point.image, jnp.zeros(shape, point.image.dtype))
+
+    def advance(self, obs: Observation, weighting: Weighting, state: State) -> tuple[State, Array]:
+        """The state after all passes, and the image after each. The noise is the unit."""
+        summary = weighting.summary(obs.shape)
         prior = STEP / weighting.gains * np.array([0, 1, 1], np.float32)
 
-        def move(point: _Point, head: Array, directions: list[Array], contrast: Array) -> _Point:
+        def move(point: Point, head: Array, directions: list[Array], contrast: Array) -> Point:
             free, *gates = jnp.split(0.3 * head, len(directions) + 1, axis=-1)
             gates = [saturate(g) + (prior[i] if i < FILTERS else 0) for i, g in enumerate(gates)]
             step = contrast * free + sum(g * d for g, d in zip(gates, directions, strict=True))
-            image = point.image + unfold(step, obs.shape)[..., 0]
-            image = jax.nn.relu(image) if self.nonnegative else image
-            return _toward(point, _Point(image, weighting(obs.residual(image))))
+            image = self._allowed(point.image + unfold(step, obs.shape)[..., 0])
+            return _toward(point, Point(image, weighting(obs.residual(image))))
 
-        def one_pass(state: tuple[_Point, Array, Array], _: Array) -> tuple[tuple, Array]:
-            point, before, memory = state
-            image, detail = fold(point.image), fold(point.image - smooth(point.image))
-            gradients, moved = [*map(fold, point.gradients)], fold(point.image - before)
-            power = smooth(jnp.mean(detail**2 + gradients[1] ** 2, axis=-1))
-            contrast = jnp.sqrt(power + 0.1 * weighting.noise**2)[..., None]
-            relative = lambda images: [saturate(x / contrast) for x in images]
-            level = jnp.broadcast_to(jnp.log(contrast / weighting.noise) / 2, image.shape)
-            brightness = jnp.sign(image) * jnp.log1p(jnp.abs(image) / contrast)
-            inputs = [*relative([*gradients, detail, moved]), brightness - 1, level - 0.5]
-            features = self.enter(jnp.concatenate(inputs, -1)) + self.memory(memory) + coverage
-
-            pyramid = [[x.mean(axis=-1) for x in (image, gradients[1], contrast)]]
-            for _scale in self.unet.down:
-                pyramid.append([*map(pool, pyramid[-1])])
-
-            def add_physics(count: int, scale: int, features: Array) -> Array:
-                # Channel 0 proposes a step. The gradient there is the full-size one, pooled, less
-                # what the step explains, so only that change is approximate.
-                image, gradient, contrast = pyramid[scale]
-                step = 0.3 * contrast * features[..., 0]
-                gradient -= weighting.coarse_normal(step, obs.shape, 2 ** (scale + 1))
-                seen = jnp.stack([2 * gradient, image - smooth(image)], -1) / contrast[..., None]
-                return features + self.physics[count](saturate(seen))
-
-            features = self.unet(features, add_physics)
-            own = image * contrast / (jnp.abs(image) + contrast)
-            middle = move(point, self.first(features), [*gradients, detail, moved, own], contrast)
-
-            directions = [*map(fold, middle.gradients), fold(middle.image - point.image)]
-            again = self.enter_again(jnp.concatenate(relative(directions), -1))
+        def one_pass(state: State, _: Array) -> tuple[State, Array]:
+            features, contrast, directions = self.look(weighting, summary, state)
+            middle = move(state.point, self.first(features), directions, contrast)
+            directions = [*map(fold, middle.gradients), fold(middle.image - state.point.image)]
+            again = self.enter_again(jnp.concatenate(_relative(directions, contrast), -1))
             head = self.second(jax.nn.relu(self.between(features) + again))
             after = move(middle, head, directions, contrast)
-            return (after, point.image, saturate(features)), after.image
+            return State(after, state.point.image, saturate(features)), after.image
 
-        zero = jnp.zeros_like(dirty)
-        memory = jnp.zeros((*fold(zero).shape[:2], len(coverage)), zero.dtype)
-        start = _Point(zero, weighting(dirty)), zero, memory
-        return repeat(one_pass, start, jnp.arange(self.passes), obs)
+        return repeat(one_pass, state, jnp.arange(self.passes), obs)
+
+    def look(self, weighting: Weighting, summary: Array, state: State) -> View:
+        point, before, memory = state
+        image, detail = fold(point.image), fold(point.image - smooth(point.image))
+        gradients = [*map(fold, point.gradients)]
+        directions = [*gradients, detail, fold(point.image - before)]
+        power = smooth(jnp.mean(detail**2 + gradients[1] ** 2, axis=-1))
+        contrast = jnp.sqrt(power + 0.1 * weighting.noise**2)[..., None]
+        level = jnp.broadcast_to(jnp.log(contrast / weighting.noise) / 2, image.shape)
+        brightness = jnp.sign(image) * jnp.log1p(jnp.abs(image) / contrast)
+        inputs = jnp.concatenate(
+            [*_relative(directions, contrast), brightness - 1, level - 0.5], -1
+        )
+        features = self.enter(inputs) + self.memory(memory) + self.coverage(summary)
+
+        pyramid = [[x.mean(axis=-1) for x in (image, gradients[1], contrast)]]
+        for _scale in self.unet.down:
+            pyramid.append([*map(pool, pyramid[-1])])
+
+        def add_physics(count: int, scale: int, features: Array) -> Array:
+            # Channel 0 proposes a step. The gradient there is the full-size one, pooled, less
+            # what the step explains, so only that change is approximate.
+            image, gradient, contrast = pyramid[scale]
+            step = 0.3 * contrast * features[..., 0]
+            gradient -= weighting.coarse_normal(step, before.shape, 2 ** (scale + 1))
+            seen = jnp.stack([2 * gradient, image - smooth(image)], -1) / contrast[..., None]
+            return features + self.physics[count](saturate(seen))
+
+        own = image * contrast / (jnp.abs(image) + contrast)
+        return View(self.unet(features, add_physics), contrast, [*directions, own])
 
 
-def _toward(point: _Point, goal: _Point) -> _Point:
+def _relative(images: list[Array], contrast: Array) -> list[Array]:
+    return [saturate(image / contrast) for image in images]
+
+
+def _toward(point: Point, goal: Point) -> Point:
     """As far toward `goal` as is safe. Gradients are linear in the image, so this costs no call."""
     change = jnp.sum((goal.gradients - point.gradients) ** 2)
     share = (1 + (change / (TRUST**2 * jnp.sum(point.gradients**2) + 1)) ** 2) ** -0.25

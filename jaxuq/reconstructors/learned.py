@@ -32,19 +32,19 @@ class Learned:
 
     def conditions(self, obs: Observation) -> dict[str, Array]:
         """What is compared with the trained range."""
-        return _conditions(obs, dirty_image(obs))
+        return conditions_of(obs, dirty_image(obs))
 
     def _run(self, obs: Observation) -> tuple[Array, dict[str, Array]]:
         require_plane(obs.shape)
         scaled = obs.rescale(obs.noise)
         dirty = dirty_image(scaled)
-        return obs.noise * self._iterates(scaled, dirty), _conditions(scaled, dirty)
+        return obs.noise * self._iterates(scaled, dirty), conditions_of(scaled, dirty)
 
     def _iterates(self, obs: Observation, dirty: Array) -> Array:
         raise NotImplementedError
 
 
-def _conditions(obs: Observation, dirty: Array) -> dict[str, Array]:
+def conditions_of(obs: Observation, dirty: Array) -> dict[str, Array]:
     return {
         "dirty peak over noise": jnp.abs(dirty).max() / obs.noise + 1,
         "share of frequencies measured": 1 / jnp.mean(obs.spectrum() ** 2),
@@ -53,10 +53,10 @@ def _conditions(obs: Observation, dirty: Array) -> dict[str, Array]:
 
 def repeat(
     step: Callable[[Any, Any], tuple[Any, Array]], state: Any, settings: Any, obs: Observation
-) -> Array:
-    """The images that `step(state, setting)` gives, for each row of `settings` in turn.
+) -> tuple[Any, Array]:
+    """The last state, and the images that `step(state, setting)` gives for each row of `settings`.
 
     A gradient computes each step again. On a CPU that is as fast as storing what is inside them.
     """
     step = jax.checkpoint(step, prevent_cse=False)
-    return lax.scan(step, vary_like(state, obs, settings), settings)[1]
+    return lax.scan(step, vary_like(state, obs, settings), settings)

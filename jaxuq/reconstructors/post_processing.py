@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxuq.core.protocols import Observation
 from jaxuq.core.pytree import assign, pytree, static
@@ -39,13 +40,19 @@ class PostProcessing(Learned):
         assign(self, nonnegative=nonnegative, trained=Trained())
 
     def _iterates(self, obs: Observation, dirty: Array) -> Array:
+        image = self.look(obs, dirty)[0]
+        return (jax.nn.relu(image) if self.nonnegative else image)[None]
+
+    def look(self, obs: Observation, dirty: Array, extra: ArrayLike = 0) -> tuple[Array, ...]:
+        """The signed image, the last features and their unit, with `extra` added to the first."""
         weighting = Weighting.of(obs, dirty, self.damping)
         images = [*map(fold, weighting(dirty))]
         power = smooth(jnp.mean(images[1] ** 2, axis=-1))
         size = jnp.sqrt(power + weighting.noise**2)[..., None]
         levels = jnp.log(size / weighting.noise) / 2 - 1, jnp.log(size / size.max()) + 1
         inputs = jnp.concatenate([*(saturate(x / size) for x in images), *levels], axis=-1)
-        free, *gates = jnp.split(0.3 * self.leave(self.unet(self.enter(inputs))), FILTERS + 1, -1)
+        features = self.unet(self.enter(inputs) + extra)
+        free, *gates = jnp.split(0.3 * self.leave(features), FILTERS + 1, -1)
         image = images[1] / weighting.gains[1] + size * free
-        image = unfold(image + sum(g * x for g, x in zip(gates, images, strict=True)), obs.shape)
-        return (jax.nn.relu(image) if self.nonnegative else image)[None, ..., 0]
+        image += sum(g * x for g, x in zip(gates, images, strict=True))
+        return unfold(image, obs.shape)[..., 0], features, size

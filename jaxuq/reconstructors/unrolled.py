@@ -56,7 +56,7 @@ class UnrolledADMM(Learned):
             return (image, fitted, (fitted + dual - image) / sigma), image
 
         settings = jnp.exp(PACE * (self.schedule[..., 0] + level * self.schedule[..., 1]))
-        return repeat(step, (0 * dirty,) * 3, settings, obs)
+        return repeat(step, (0 * dirty,) * 3, settings, obs)[1]
 
 
 @pytree

@@ -5,9 +5,9 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jaxuq.core.backend import batch_size
+from jaxuq.core.backend import batch_size, map_images
 from jaxuq.core.protocols import Observation, Reconstructor
 from jaxuq.core.pytree import as_pytree, assign, is_traced, pytree, require_positive, static
 from jaxuq.core.results import Draws, Estimate
@@ -55,10 +55,7 @@ class Bootstrap:
 
     @jax.jit
     def _all_draws(self, key: Array, obs: Observation, image: Array) -> tuple[Array, Status]:
-        # Equal batches, as a remainder would be compiled separately.
-        batch = max(n for n in range(1, batch_size(obs.shape) + 1) if self.draws % n == 0)
-        draw = lambda index: self._draw(key, index, obs, image)
-        return lax.map(draw, np.arange(self.draws), batch_size=batch if batch > 1 else None)
+        return map_images(lambda index: self._draw(key, index, obs, image), self.draws, obs.shape)
 
     def _draw(self, key: Array, index: Any, obs: Observation, image: Array) -> tuple[Array, Status]:
         key = jax.random.fold_in(key, index)

@@ -19,7 +19,7 @@ from jaxuq.training.checkpoints import Checkpoints, checksum
 from jaxuq.training.losses import default_loss
 from jaxuq.training.optimizer import muon
 from jaxuq.training.run import Run
-from jaxuq.training.step import AXIS, Report, State, Trainer, is_weight
+from jaxuq.training.step import AXIS, Report, State, Trainer, weights_of
 
 VALIDATIONS = 20  # in a run, each with a checkpoint
 UNUSABLE = 0.2  # the share of examples without a finite gradient at which a run has diverged
@@ -53,6 +53,8 @@ def train(
 ) -> Run:
     """Fit the floating-point arrays of `model`, any pytree, on all local devices.
 
+    Parts wrapped in `Frozen` stay as they are.
+
     Args:
         examples: `examples(key)` makes one example, under `jit`.
         batch: Examples a step. The result does not depend on how many devices share them.
@@ -71,7 +73,7 @@ def train(
         require_count(name, count)
     if not 0 <= averaging < 1:
         raise ValueError(f"averaging must be at least 0 and under 1, not {averaging}")
-    if not any(map(is_weight, jax.tree.leaves(model))):
+    if not weights_of(model):
         raise ValueError("the model holds no floating-point arrays to train; is it a pytree?")
     key, validation_key = jax.random.split(key)
     parts = as_pytree(examples), as_pytree(loss or default_loss)
@@ -125,12 +127,13 @@ def _share(batch: int) -> tuple[jax.sharding.Mesh, tuple[int, int]]:
 
 def _identity(trainer: Trainer, state: State, log: _Log) -> dict[str, Any]:
     """What tells runs apart. Functions can be known only by what they give."""
-    probe = lambda s: optax.tree.norm(
-        trainer.optimizer.update(s.weights, s.optimizer, s.weights)[0]
+    update = lambda s: trainer.optimizer.update(
+        optax.tree.ones_like(s.weights), s.optimizer, s.weights
     )
+    probe = lambda s: optax.tree.norm(update(s)[0])
     return {
         "key": checksum(jax.random.key_data(trainer.key)),
-        "model": checksum(state.weights),
+        "model": checksum(trainer.model),
         "examples": checksum(trainer.examples),
         "loss or validation": np.nan_to_num(log.validation[0]).tolist(),
         "optimizer": [float(jax.jit(probe)(state))],

@@ -9,7 +9,10 @@ from jax import Array
 
 from jaxuq.core.protocols import Observation
 from jaxuq.core.pytree import pytree, static
+from jaxuq.intervals.learned import LearnedBars
 from jaxuq.networks.lipschitz import reflection_norm
+from jaxuq.samplers.gan import GAN
+from jaxuq.training.generative import CRPSLoss
 
 BEST = 3e-5  # relative squared error: an easy example stops counting at 45 dB
 FAINT = 0.3  # the weight of the error on a logarithmic scale
@@ -24,8 +27,11 @@ def default_loss(model: Any, key: Array, example: Any) -> Array:
             "examples must be (observation, truth), as from Through, or (noisy, sigma, truth), as "
             "from Noisy; for any others, give a loss"
         )
-    chosen = reconstruction_loss if len(example) == 2 else DenoisingLoss()
-    return chosen(model, key, example)
+    if len(example) == 3:
+        return DenoisingLoss()(model, key, example)
+    if isinstance(model, LearnedBars):
+        return model.loss(*example)
+    return (CRPSLoss() if isinstance(model, GAN) else reconstruction_loss)(model, key, example)
 
 
 def reconstruction_loss(model: Any, _key: Array, example: tuple[Observation, Array]) -> Array:

@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxuq.core.arrays import divide, vary_like
 from jaxuq.core.pytree import pytree, replace, static
+from jaxuq.core.trained import Frozen
 
 AXIS = "examples"
 CLIP = 2.0  # times the typical norm of a gradient
@@ -50,12 +51,13 @@ class Trainer:
     layout: tuple[int, int] = static()  # groups, and the examples in each, which run as one batch
 
     def start(self) -> State:
-        weights = [leaf for leaf in jax.tree.leaves(self.model) if is_weight(leaf)]
+        weights = weights_of(self.model)
         return State(weights, weights, self.optimizer.init(weights), jnp.zeros(()), jnp.int32(0))
 
     def with_weights(self, weights: list[Array]) -> Any:
         remaining = iter(weights)
-        return jax.tree.map(lambda leaf: next(remaining) if is_weight(leaf) else leaf, self.model)
+        put = lambda leaf: next(remaining) if _is_weight(leaf) else leaf
+        return jax.tree.map(put, self.model, is_leaf=_is_frozen)
 
     def step(self, state: State) -> tuple[State, Report]:
         keys = jax.random.split(jax.random.fold_in(self.key, state.step), self.layout)
@@ -112,5 +114,13 @@ class Trainer:
         return optax.tree.scale(1 / self.layout[0], total), typical, report
 
 
-def is_weight(leaf: Any) -> bool:
+def weights_of(model: Any) -> list[Array]:
+    return [leaf for leaf in jax.tree.leaves(model, _is_frozen) if _is_weight(leaf)]
+
+
+def _is_frozen(node: Any) -> bool:
+    return isinstance(node, Frozen)
+
+
+def _is_weight(leaf: Any) -> bool:
     return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jnp.floating)

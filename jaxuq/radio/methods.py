@@ -1,0 +1,135 @@
+"""The ways in which the main job can make an image and its raw error bars."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxuq.core.protocols import Observation, Reconstructor, Sampler, Uncertainty
+from jaxuq.core.pytree import pytree
+from jaxuq.core.results import Estimate, Interval
+from jaxuq.defaults import default_prior
+from jaxuq.intervals.summaries import Spread
+from jaxuq.observations.convolution import Convolution
+from jaxuq.radio.noise import Fit
+from jaxuq.reconstructors.map import MAP
+from jaxuq.reconstructors.plug_and_play import PnP
+from jaxuq.samplers.bootstrap import Bootstrap
+from jaxuq.shipped import pretrained
+
+MODEL_BASED = "bootstrap"
+STEPS = (150, 300, 600)  # the first that leaves the restored image within the noise is used
+DRAWS, DRAW_STEPS = 16, 15
+NETWORK_DRAWS = 8
+FLOOR = 0.5  # under the raw widths, times the noise
+SLACK = 0.25  # of chi-squared over the model-based image's, for each number that could be fitted
+
+
+class Method(NamedTuple):
+    bars: Uncertainty  # for the restored image
+    estimate: Callable[[Array, Observation], Estimate]  # the model that they are centred on
+    sampler: Callable[[int], Sampler] | None  # of so many draws
+
+
+class Setting(NamedTuple):
+    fit: Fit
+    restore: Convolution
+    noise_gain: float  # of `restore`
+
+    def spread(self, sampler: Sampler) -> Spread:
+        return Spread(sampler, target=self.restore, floor=FLOOR / self.noise_gain)
+
+
+@pytree
+class Restored:
+    """Bars on pixels, convolved with the beam. They are too wide until they are calibrated."""
+
+    method: Uncertainty
+    target: Convolution
+
+    @jax.jit
+    def __call__(self, key: Array, obs: Observation) -> Interval:
+        bars = self.method(key, obs)
+        widen = lambda width: jnp.hypot(self.target(width), FLOOR * obs.noise)
+        return Interval(self.target(bars.center), widen(bars.below), widen(bars.above), bars.status)
+
+
+def fixed_steps(obs: Observation, steps: int) -> MAP:
+    return MAP(default_prior(obs), tolerance=0, max_steps=steps)
+
+
+def objection(estimate: Estimate, fit: Fit) -> str | None:
+    """Why a network's image cannot stand in for the model-based one."""
+    if estimate.status.outside_range:
+        return "the data are outside the range that it was trained on"
+    obs = fit.measurements
+    found, reference = float(obs.chi2(estimate.image)), float(obs.chi2(fit.model))
+    if not found <= reference + SLACK * min(float(obs.dof), estimate.image.size):
+        return (
+            f"its image does not fit the data (chi-squared {found / reference:.3g} times as large)"
+        )
+    return None
+
+
+def _bootstrap(setting: Setting, solve: Reconstructor, draws: int, refine: Any = None) -> Method:
+    sampler = functools.partial(Bootstrap, solve, refine=refine)
+    return Method(setting.spread(sampler(draws)), lambda _, obs: solve(obs), sampler)
+
+
+def _model_based(setting: Setting) -> Method:
+    solver = functools.partial(fixed_steps, setting.fit.compressed)
+    return _bootstrap(setting, solver(_steps_needed(setting)), DRAWS, solver(DRAW_STEPS))
+
+
+def _steps_needed(setting: Setting) -> int:
+    obs = setting.fit.compressed
+    restored = lambda steps: setting.restore(fixed_steps(obs, steps)(obs).image) / obs.noise
+    before = np.asarray(restored(STEPS[0]))
+    for steps in STEPS[:-1]:
+        after = np.asarray(restored(2 * steps))
+        on_source = after >= min(10, after.max())
+        if np.mean((after - before)[on_source] ** 2) < 1:
+            return steps
+        before = after
+    return STEPS[-1]
+
+
+def _network(name: str, setting: Setting) -> Method:
+    return _bootstrap(setting, pretrained(name), NETWORK_DRAWS)
+
+
+def _plug_and_play(setting: Setting) -> Method:
+    solver = lambda steps: PnP(pretrained("radio-denoiser"), tolerance=0, max_steps=steps)
+    return _bootstrap(setting, solver(80), NETWORK_DRAWS, solver(20))
+
+
+def _generative(setting: Setting) -> Method:
+    sampler = pretrained("radio-gan").with_draws
+    bars = setting.spread(sampler(NETWORK_DRAWS))
+    return Method(bars, functools.partial(_center, bars.sampler), sampler)
+
+
+def _quantiles(setting: Setting) -> Method:
+    method = pretrained("radio-quantiles")
+    return Method(Restored(method, setting.restore), functools.partial(_center, method), None)
+
+
+def _center(method: Any, key: Array, obs: Observation) -> Estimate:
+    result = method(key, obs)
+    return Estimate(result.center, result.status)
+
+
+METHODS: dict[str, Callable[[Setting], Method]] = {
+    "gan": _generative,
+    "quantiles": _quantiles,
+    MODEL_BASED: _model_based,
+    "gunet": functools.partial(_network, "radio-gunet"),
+    "unrolled": functools.partial(_network, "radio-unrolled"),
+    "unet": functools.partial(_network, "radio-unet"),
+    "pnp": _plug_and_play,
+}
+DEFAULT = "gan"
