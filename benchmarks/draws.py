@@ -16,6 +16,7 @@ def held_out(gan):
     for example_key, draw_key in jax.random.split(KEY, (SKIES, 2)):
         obs, truth = examples(example_key)
         draws = gan.with_draws(8)(draw_key, obs)
+        draws.status.check()
         errors = np.asarray(draws.images - truth, float)
         gain = 10 * np.log10(np.mean(errors**2) / np.mean(errors.mean(axis=0) ** 2))
         correlation = np.corrcoef(errors.std(axis=0).ravel(), abs(errors.mean(axis=0)).ravel())

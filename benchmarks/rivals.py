@@ -31,7 +31,7 @@ def plans():
 
 
 def rivals(folder):
-    """Each trained model, from `folder` if it is there."""
+    """Each trained model, from `folder` if it is there. Empty it when the plans change."""
     examples = uq.radio.Examples(uq.radio.Skies((64, 64)))
     Path(folder).mkdir(parents=True, exist_ok=True)
     for name, model, loss, steps in plans():

@@ -63,6 +63,13 @@ def bars_of(result, setting, obs):
     return method(KEY, obs)
 
 
+def nominal(bars, method):
+    """Widened to what would be 90% if the errors were Gaussian, so that all claim the same."""
+    factors = {uq.ResidualHead: 2.061, uq.QuantileHead: 1, uq.SoftmaxHead: 1}
+    factor = factors.get(type(getattr(method, "head", None)), 1.645)
+    return uq.Interval(bars.center, factor * bars.below, factor * bars.above, bars.status)
+
+
 def coverage(intervals, truths):
     """Means over images. A pixel is on source if it is truly over 10 times the noise."""
     rows = []
@@ -76,13 +83,13 @@ def coverage(intervals, truths):
     return means | {"width": np.exp(np.nanmean(np.log(width)))}
 
 
-def judge(results, skies, obs, setting):
-    raw = [bars_of(result, setting, obs) for result in results]
+def judge(method, results, skies, obs, setting):
+    raw = [nominal(bars_of(result, setting, obs), method) for result in results]
     truths = [setting.restore(sky) if setting else sky for sky in skies]
     by_key = {jax.random.key_data(method_key(i)).tobytes(): bars for i, bars in enumerate(raw)}
-    method = lambda key, _: by_key[jax.random.key_data(key).tobytes()]
+    known = lambda key, _: by_key[jax.random.key_data(key).tobytes()]
     calibrated = uq.calibrate(
-        KEY, method, obs, truths[:CALIBRATION], uq.RCPS(), simulate=lambda *_: obs
+        KEY, known, obs, truths[:CALIBRATION], uq.RCPS(), simulate=lambda *_: obs
     )
     raw, truths = raw[CALIBRATION:], truths[CALIBRATION:]
     adjusted = [calibrated.adjustment(bars, obs.noise) for bars in raw]
@@ -114,8 +121,9 @@ def main():
                 results = list(pool.map(run, map(method_key, range(len(seen))), seen))
             pairs = zip(skies[CALIBRATION:], results[CALIBRATION:], strict=True)
             row["snr_db"] = np.mean([float(uq.metrics.snr(sky, r.center)) for sky, r in pairs])
-            row["pixels"] = judge(results, skies, obs, None)
-            row["restored"] = judge(results, skies, obs, setting)
+            row["pixels"] = judge(method, results, skies, obs, None)
+            row["restored"] = judge(method, results, skies, obs, setting)
+            row["training"] = method.trained.card if hasattr(method, "trained") else None
             table[array][name] = row
             print(array, name, row, flush=True)
     record("uncertainty", table)

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).parents[1] / "docs"
+PAGES = "library.md", "extending.md", "networks.md", "generative.md", "training.md"
 
 
-@pytest.mark.parametrize("page", ["library.md", "extending.md"])
+@pytest.mark.parametrize("page", PAGES)
 def test_examples(page):
     blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
     assert blocks

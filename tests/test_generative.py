@@ -89,11 +89,34 @@ def test_draws_are_the_generators_and_their_mean_is_a_reconstructor(kind):
     assert error(1e6 * gan(KEY, obs.rescale(1e6)).images, draws.images) < 1e-4
 
 
+@pytest.mark.full
+def test_training_moves_the_refiner_and_not_the_trunk():
+    start = uq.GAN(uq.GUNetGenerator(KEY, uq.GUNet(KEY, (4,)), passes=1))
+    options = {"batch": 1, "validation_size": 1, "progress": False}
+    after = train(KEY, start, Through(prior, OBS), 5, **options).model.generator
+    same = lambda a, b: jax.tree.all(jax.tree.map(np.array_equal, a, b))
+    assert same(after.trunk, start.generator.trunk)
+    assert not same(after.refiner, start.generator.refiner)
+    assert not same(after.noise, start.generator.noise)
+
+
+def test_draws_with_no_spread_still_learn():
+    gan = lambda weights: uq.GAN(jax.tree_util.Partial(linear, weights))
+    gradient = jax.jit(jax.grad(lambda weights: CRPSLoss()(gan(weights), KEY, (OBS, OBS.data))))
+    assert (gradient(jnp.array([0.5, 0.0])) != 0).all()
+
+
 def test_bad_input_is_named():
+    with pytest.raises(TypeError, match=r"function of \(key, obs\)"):
+        uq.GAN(uq.GUNet(KEY, (4,)))
+    with pytest.raises(TypeError, match="critic"):
+        uq.GAN(lambda key, obs: 0, critic=uq.Critic)
+    with pytest.raises(ValueError, match="reward"):
+        RegularisedLoss(reward=-1)
     with pytest.raises(TypeError, match="generator"):
         uq.GAN("radio-gan")
     with pytest.raises(ValueError, match="draws"):
-        uq.GAN(linear, draws=0)
+        uq.GAN(lambda key, obs: 0, draws=0)
     with pytest.raises(ValueError, match="a draw"):
         uq.GAN(lambda key, obs: jnp.zeros(3))(KEY, OBS)
     with pytest.raises(TypeError, match="GUNet"):

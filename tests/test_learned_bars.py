@@ -75,6 +75,19 @@ def test_offsets_move_wrong_quantiles_to_the_true_ones(width, unit):
     assert np.asarray(calibrated(KEY, obs).above) / unit == pytest.approx(expected, abs=0.02)
 
 
+def test_offsets_cover_in_each_band():
+    """Errors grow with brightness, which the method's own widths do not know."""
+    truth = np.repeat(np.float32([0, 1000]), 200).reshape(20, 20)
+
+    def method(key, obs):
+        center = truth + Dirty()(obs).image * (1 + truth / 100) - truth * (1 + truth / 100)
+        return uq.Interval(center, *[jnp.ones(obs.shape)] * 2)
+
+    obs = direct(truth).simulate(jax.random.key(1), truth)
+    bars = uq.calibrate(KEY, method, obs, [truth] * 200, bands=[100], adjustment=uq.BandOffsets)
+    assert np.asarray(bars(KEY, obs).above[-1]) == pytest.approx(11 * 1.667, rel=0.02)
+
+
 def test_bad_input_is_named():
     with pytest.raises(TypeError, match="head"):
         uq.LearnedBars(KEY, Dirty(), uq.QuantileHead)

@@ -97,5 +97,7 @@ def test_bad_settings_are_named():
         uq.networks.UNetDenoiser(KEY, widths=())
     with pytest.raises(ValueError, match="depth"):
         uq.networks.LipschitzDenoiser(KEY, depth=0)
+    with pytest.raises(ValueError, match="sigma"):
+        uq.networks.UNetDenoiser(KEY, (4,))(np.ones((8, 8)), 0.0)
     with pytest.raises(ValueError, match="2-D"):
         uq.networks.UNetDenoiser(KEY, (4,))(np.ones((2, 8, 8)), 1.0)

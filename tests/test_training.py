@@ -126,6 +126,36 @@ def test_a_diverging_run_is_stopped(rate, cause):
         fit(rate=rate)
 
 
+def test_examples_batched_as_on_an_accelerator_give_the_same_run(finished, monkeypatch):
+    mesh = jax.sharding.Mesh(jax.devices()[:1], "examples")
+    monkeypatch.setattr("jaxuq.training.loop._share", lambda batch: (mesh, (1, batch)))
+    np.testing.assert_allclose(fit().loss, finished[0].loss, rtol=1e-3, atol=1e-6)
+
+
+def test_a_late_change_of_rate_or_other_examples_make_another_run(tmp_path):
+    options = {"folder": tmp_path, "steps": 8, "validation": line}
+    fit(rate=optax.linear_schedule(0.1, 0, 8), **options)
+    negated = lambda key: (line(key)[0], 3 - line(key)[1])
+    with pytest.raises(ValueError, match=r"differs in: loss or examples, optimizer\)"):
+        fit(rate=optax.linear_schedule(0.1, 0.1, 8), examples=negated, **options)
+
+
+def test_plain_floats_and_frozen_parts_stay_as_they_are():
+    model = {"gain": 2.0, "offset": uq.Frozen(jnp.ones(3)), "slopes": jnp.zeros(3)}
+    slopes = lambda model: {"slopes": model["gain"] * model["slopes"] + model["offset"].value}
+    loss = lambda model, *rest: squared_error(slopes(model), *rest)
+    found = train(
+        KEY, model, line, 400, loss=loss, optimizer=optax.adam(0.03), progress=False
+    ).model
+    np.testing.assert_allclose(found["slopes"], (SLOPES - 1) / 2, atol=0.02)
+    assert found["gain"] == 2 and (found["offset"].value == 1).all()
+
+
+def test_an_empty_image_of_your_own_is_a_finite_example():
+    example = jax.jit(lambda source: source(KEY))(uq.radio.Examples(lambda key: jnp.zeros((8, 8))))
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(example))
+
+
 def test_bad_settings_are_named():
     for setting in ({"steps": 0}, {"batch": 1.5}, {"averaging": 1}):
         with pytest.raises(ValueError, match=next(iter(setting))):

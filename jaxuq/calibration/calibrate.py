@@ -95,6 +95,7 @@ def calibrate(
         images=count,
         rule=str(rule) if isinstance(rule, CRC | RCPS) else "as often as the rule asks",
         population=population,
+        failures=jnp.asarray(trials.failed.sum(), jnp.int32),
     )
     return Calibrated(
         method, adjustment(jnp.asarray(edges), jnp.asarray(scales)), guarantee, target

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxuq.core.protocols import Observation, Uncertainty
 from jaxuq.core.pytree import pytree, static
@@ -66,6 +67,7 @@ class Guarantee:
     images: int = static()
     rule: str = static()
     population: str = static()
+    failures: ArrayLike = 0  # images on which the method failed; they count as wholly missed
 
     def __str__(self) -> str:
         edges = [f"{edge:g}" for edge in np.compress(self.separate, self.edges)]
@@ -77,10 +79,11 @@ class Guarantee:
         if 0 < self.source < np.inf:
             places.append(f"on pixels truly brighter than {self.source:g} times the noise")
         each = " That is promised for each group separately." if edges or len(places) > 1 else ""
+        failed = f" The method failed on {self.failures}, which widens them." * bool(self.failures)
         return (
             f"The intervals cover the truth {self.rule}, {' and '.join(places)}.{each} It holds "
             f"for images drawn like {self.population} ({self.images} were used), seen through the "
-            f"same instrument ({self.dof} real measurements, noise {self.noise:.3g})."
+            f"same instrument ({self.dof} real measurements, noise {self.noise:.3g}).{failed}"
         )
 
 

@@ -51,6 +51,12 @@ def rms(a: Array, axis: int | None = None) -> Array:
     return unit * root(jnp.mean(divide(jnp.abs(a), unit) ** 2, axis))
 
 
+def peak_of(image: Array) -> Array:
+    """The largest magnitude. An empty image has no scale, so any will do."""
+    peak = jnp.abs(image).max()
+    return jnp.where(peak == 0, 1, peak)
+
+
 def filter_image(x: Array, response: Array) -> Array:
     """Periodic convolution with a symmetric frequency response, laid out as `fftn` or `rfftn`."""
     return jnp.fft.irfftn(jnp.fft.rfftn(x) * response[..., : x.shape[-1] // 2 + 1], x.shape)

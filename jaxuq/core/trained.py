@@ -17,6 +17,9 @@ class Frozen:
 
     value: Any
 
+    def __call__(self, *arguments: Any) -> Any:
+        return self.value(*arguments)
+
 
 @pytree
 class Trained:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxuq.core.protocols import Observation, Reconstructor
-from jaxuq.core.pytree import as_pytree, assign, pytree, static
+from jaxuq.core.pytree import as_pytree, assign, pytree, require_arguments, static
 from jaxuq.core.results import Estimate, Interval
 from jaxuq.core.status import Status
 from jaxuq.core.trained import Frozen, Trained
@@ -20,7 +20,7 @@ from jaxuq.reconstructors.learned import conditions_of
 
 @pytree
 class LearnedBars:
-    """The Uncertainty that `head` learns about the image of any Reconstructor, in one pass.
+    """The Uncertainty that `head` learns about the image of a JAX Reconstructor, in one pass.
 
     Training leaves `backbone` as it is. A GU-Net's U-Net, the `reader`, looks at its image and the
     data term's gradient there. It starts as the backbone itself if that is a GU-Net.
@@ -35,8 +35,7 @@ class LearnedBars:
     def __init__(
         self, key: Array, backbone: Reconstructor, head: Head, reader: GUNet | None = None
     ) -> None:
-        if not callable(backbone):
-            raise TypeError(f"the backbone must be a Reconstructor, not {backbone!r}")
+        require_arguments("the backbone", backbone, "obs")
         if isinstance(head, type) or not hasattr(head, "bars"):
             raise TypeError(f"the head must be one such as QuantileHead(), not {head!r}")
         reader_key, readout_key = jax.random.split(key)
@@ -66,7 +65,7 @@ class LearnedBars:
     def _read(self, obs: Observation) -> tuple[Estimate, Array, Array]:
         """The backbone's estimate, the head's inputs, and the local contrast that is their unit."""
         require_plane(obs.shape)
-        estimate, scaled = self.backbone.value(obs), obs.rescale(obs.noise)
+        estimate, scaled = self.backbone(obs), obs.rescale(obs.noise)
         # A fixed weighting, as the unit depends on it and the loss is in that unit.
         weighting = Weighting.of(
             scaled, dirty_image(scaled), lax.stop_gradient(self.reader.damping)

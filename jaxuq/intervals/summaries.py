@@ -38,7 +38,11 @@ class Spread:
         assign(self, sampler=as_pytree(sampler), target=as_pytree(target), floor=floor)
 
     def __call__(self, key: Array, obs: Observation) -> Interval:
-        return replace(self, sampler=None)._summarise(self.sampler(key, obs), obs.noise)
+        if isinstance(draws := self.sampler(key, obs), Interval):
+            raise TypeError(
+                "this method gives an Interval already, not draws: leave out the wrapper"
+            )
+        return replace(self, sampler=None)._summarise(draws, obs.noise)
 
     @jax.jit
     def _summarise(self, draws: Draws, noise: Array) -> Interval:

@@ -30,9 +30,13 @@ from jaxuq.networks.unet import WIDTHS, UNet
 class Denoising:
     trained: Trained
 
-    @jax.jit
     def __call__(self, image: Array, sigma: ArrayLike) -> Array:
         require_plane(jnp.shape(image))
+        require_positive(sigma=sigma)
+        return self._in_any_units(image, sigma)
+
+    @jax.jit
+    def _in_any_units(self, image: Array, sigma: ArrayLike) -> Array:
         return self._denoise(image / sigma) * sigma
 
     def conditions(self, image: Array, sigma: ArrayLike) -> dict[str, Array]:

@@ -1,6 +1,7 @@
 """Training examples: random skies, seen through random arrays at random noise levels."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import as_shape, filter_image, frequencies
-from jaxuq.core.pytree import assign, pytree, replace, static
+from jaxuq.core.arrays import as_shape, filter_image, frequencies, peak_of
+from jaxuq.core.pytree import as_pytree, assign, pytree, replace, require_positive, static
 from jaxuq.observations.compressed import Compressed
 from jaxuq.observations.measurements import Measurements
 from jaxuq.operators.nufft import NUFFT
@@ -129,7 +130,13 @@ class Examples:
     """
 
     images: Any
-    peak_to_noise: tuple[float, float] = static(default=(1.5, 1e5))
+    peak_to_noise: tuple[float, float] = static()
+
+    def __init__(
+        self, images: Callable[[Array], Array], peak_to_noise: tuple[float, float] = (1.5, 1e5)
+    ) -> None:
+        require_positive(peak_to_noise=peak_to_noise)
+        assign(self, images=as_pytree(images), peak_to_noise=tuple(peak_to_noise))
 
     def __call__(self, key: Array) -> tuple[Compressed, Array]:
         image_key, coverage_key, noise_key, dice_key = jax.random.split(key, 4)
@@ -138,7 +145,7 @@ class Examples:
         p = choose(dice, flux=Log(1e-4, 1e4), one=root, other=root)
         truth = p.flux * self.images(image_key)
         points, weight = random_coverage(coverage_key, truth.shape)
-        weight *= (p.one * p.other / jnp.abs(truth).max()) ** 2 / weight.sum()
+        weight *= (p.one * p.other / peak_of(truth)) ** 2 / weight.sum()
         empty = jnp.zeros(len(points), jnp.complex64)
         obs = Measurements(NUFFT(points, truth.shape), empty, weight, nonnegative=True)
         # The residual at the truth is pure noise, so no visibilities need predicting.

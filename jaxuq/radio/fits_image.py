@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,16 +25,17 @@ CONTENT = {
 
 
 def fits_image(result: "SkyImage", name: str) -> fits.PrimaryHDU:
-    """One of the result's images, with axes RA, Dec, frequency (if known), Stokes and draws."""
+    """One of the result's images, with axes RA, Dec, frequency (if known) or draw, and Stokes."""
     vis, pixels = result.visibilities, getattr(result, name).astype(np.float32)
     about, cell = vis.header, math.degrees(result.cell)
     ra, dec = np.degrees(vis.phase_center or (0, 0)).tolist()
+    spectral = [("FREQ", about.frequency, about.bandwidth or 1, 1, "Hz")] if about.frequency else []
     axes = [
         ("RA---SIN", ra, -cell, pixels.shape[-1] // 2 + 1, "deg"),
         ("DEC--SIN", dec, cell, pixels.shape[-2] // 2 + 1, "deg"),
-        *([("FREQ", about.frequency, about.bandwidth or 1, 1, "Hz")] if about.frequency else []),
+        # CARTA opens four axes at most.
+        *([("SAMPLE", 1, 1, 1, "")] if pixels.ndim == 3 else spectral),
         ("STOKES", 1, 1, 1, ""),
-        *[("SAMPLE", 1, 1, 1, "")] * (pixels.ndim - 2),
     ]
     cards: dict[str, Any] = {"BTYPE": "Intensity", "BUNIT": "Jy/pixel"}
     if name != "model":
@@ -68,11 +70,18 @@ def fits_image(result: "SkyImage", name: str) -> fits.PrimaryHDU:
     if vis.phase_center is None:
         notes.append("The phase centre was not given, so positions are only relative.")
 
-    hdu = fits.PrimaryHDU(pixels.reshape(-1, *[1] * (len(axes) - 3), *pixels.shape[-2:]))
+    hdu = fits.PrimaryHDU(pixels.reshape((1,) * (len(axes) - pixels.ndim) + pixels.shape))
     hdu.header.update({key: value for key, value in cards.items() if value is not None})
     for line in (line for note in notes for line in textwrap.wrap(note, 72)):
         hdu.header.add_comment(line)
     return hdu
+
+
+def is_ours(path: Path) -> bool:
+    try:
+        return fits.getheader(path).get("ORIGIN") == "jaxuq"
+    except OSError:
+        return False
 
 
 def _printable(text: str | None) -> str | None:

@@ -3,7 +3,7 @@
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,10 +30,9 @@ from jaxuq.radio.methods import (
     METHODS,
     MODEL_BASED,
     STEPS,
-    Method,
     Setting,
     fixed_steps,
-    objection,
+    run,
 )
 from jaxuq.radio.noise import Fit, fit_noise, whiten
 from jaxuq.radio.population import matching_skies, scaled_skies
@@ -121,23 +120,28 @@ def image(
         truths, population = scaled_skies(sky_key, obs, fit.model, _load(skies, obs.shape)), GIVEN
 
     def calibration(bars: Uncertainty) -> Calibrated:
-        # From the data's side, so that no two skies share noise through the bank.
-        simulate = lambda key, sky: fit.measurements.simulate(key, sky).anchor(obs, sky)
-        options = {"simulate": simulate, "population": population, "progress": progress}
-        return calibrate(calibration_key, bars, obs, truths, rule, **options)
+        return calibrate(
+            calibration_key,
+            bars,
+            obs,
+            truths,
+            rule,
+            # From the data's side, so that no two skies share noise through the bank.
+            simulate=lambda key, sky: fit.measurements.simulate(key, sky).anchor(obs, sky),
+            population=population,
+            progress=progress,
+        )
 
     setting, fallback = Setting(fit, view.restore, view.beam.noise_gain(cell)), None
     try:
-        chosen, model, calibrated = _attempt(method, setting, image_key, calibration)
+        model, calibrated, bars, draws = run(method, setting, image_key, calibration, samples)
     except MethodFailed as error:
         if method == MODEL_BASED:
             raise
         fallback = f"The model-based method ({MODEL_BASED}) was used in place of {method}: {error}."
         say(fallback)
         method = MODEL_BASED
-        chosen, model, calibrated = _attempt(method, setting, image_key, calibration)
-    bars = calibrated(image_key, obs)
-    bars.status.check()
+        model, calibrated, bars, draws = run(method, setting, image_key, calibration, samples)
 
     in_jy = lambda values: np.asarray(values, float) * unit
     noise = float(obs.noise) * unit
@@ -164,19 +168,9 @@ def image(
         observation=fit.measurements.rescale(1 / unit),
         warnings=_warnings(fit, outside, reach * cell),
         visibilities=vis,
-        samples=_samples(chosen, image_key, setting, samples, unit) if samples else None,
+        samples=in_jy(draws) if samples else None,
         fallback=fallback,
     )
-
-
-def _attempt(
-    name: str, setting: Setting, key: Array, calibration: Callable[[Uncertainty], Calibrated]
-) -> tuple[Method, Array, Calibrated]:
-    method = METHODS[name](setting)
-    estimate = method.estimate(key, setting.fit.compressed)
-    if name != MODEL_BASED and (reason := objection(estimate, setting.fit)):
-        raise MethodFailed(reason)
-    return method, estimate.image, calibration(method.bars)
 
 
 def _require_room(samples: int, size: int) -> None:
@@ -186,12 +180,6 @@ def _require_room(samples: int, size: int) -> None:
             f"{samples} samples of {size} x {size} pixels need {needed / 1e9:.3g} GB of memory, "
             f"and {free / 1e9:.3g} GB are free"
         )
-
-
-def _samples(method: Any, key: Array, setting: Setting, count: int, unit: float) -> np.ndarray:
-    draws = method.sampler(count)(key, setting.fit.compressed)
-    draws.status.check()
-    return np.stack([unit * np.asarray(setting.restore(image), float) for image in draws.images])
 
 
 def random_key(seed: int) -> Array:

@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxuq.calibration.calibrated import Calibrated
 from jaxuq.core.protocols import Observation, Reconstructor, Sampler, Uncertainty
 from jaxuq.core.pytree import pytree
 from jaxuq.core.results import Estimate, Interval
+from jaxuq.core.status import MethodFailed
 from jaxuq.defaults import default_prior
 from jaxuq.intervals.summaries import Spread
 from jaxuq.observations.convolution import Convolution
@@ -27,6 +29,7 @@ DRAWS, DRAW_STEPS = 16, 15
 NETWORK_DRAWS = 8
 FLOOR = 0.5  # under the raw widths, times the noise
 SLACK = 0.25  # of chi-squared over the model-based image's, for each number that could be fitted
+LEFT_OVER = 10.0  # times the noise, over the peak of its residual
 
 
 class Method(NamedTuple):
@@ -62,17 +65,47 @@ def fixed_steps(obs: Observation, steps: int) -> MAP:
     return MAP(default_prior(obs), tolerance=0, max_steps=steps)
 
 
-def objection(estimate: Estimate, fit: Fit) -> str | None:
-    """Why a network's image cannot stand in for the model-based one."""
+def run(
+    name: str,
+    setting: Setting,
+    key: Array,
+    calibration: Callable[[Uncertainty], Calibrated],
+    samples: int,
+) -> tuple[Array, Calibrated, Interval, list[Array]]:
+    """The model, the calibrated method, its interval, and `samples` restored draws.
+
+    Raises:
+        MethodFailed: It failed, or it is a network that cannot stand in for the model-based method.
+    """
+    method, obs = METHODS[name](setting), setting.fit.compressed
+    estimate = method.estimate(key, obs)
+    if name != MODEL_BASED:
+        _require_fit(estimate, setting.fit)
+    calibrated = calibration(method.bars)
+    if name != MODEL_BASED and (failures := calibrated.guarantee.failures):
+        raise MethodFailed(f"{failures} calibration skies were outside its range")
+    bars = calibrated(key, obs)
+    bars.status.check()
+    if not samples or method.sampler is None:
+        return estimate.image, calibrated, bars, []
+    draws = method.sampler(samples)(key, obs)
+    draws.status.check()
+    return estimate.image, calibrated, bars, [*map(setting.restore, draws.images)]
+
+
+def _require_fit(estimate: Estimate, fit: Fit) -> None:
     if estimate.status.outside_range:
-        return "the data are outside the range that it was trained on"
-    obs = fit.measurements
-    found, reference = float(obs.chi2(estimate.image)), float(obs.chi2(fit.model))
-    if not found <= reference + SLACK * min(float(obs.dof), estimate.image.size):
-        return (
+        raise MethodFailed("the data are outside the range that it was trained on")
+    estimate.status.check()
+    obs, images = fit.measurements, (estimate.image, fit.model)
+    found, reference = (float(obs.chi2(image)) for image in images)
+    if found > reference + SLACK * min(float(obs.dof), estimate.image.size):
+        raise MethodFailed(
             f"its image does not fit the data (chi-squared {found / reference:.3g} times as large)"
         )
-    return None
+    found, reference = (float(abs(obs.residual(image)).max() / obs.noise) for image in images)
+    if found > reference + LEFT_OVER:
+        raise MethodFailed(f"its image does not fit the data (a residual of {found:.0f} sigma)")
 
 
 def _bootstrap(setting: Setting, solve: Reconstructor, draws: int, refine: Any = None) -> Method:

@@ -1,5 +1,6 @@
 """How each shipped radio model is trained."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from jax import Array
 
 from jaxuq.core.files import check_folder
 from jaxuq.core.pytree import replace, require_positive
+from jaxuq.core.trained import Trained
 from jaxuq.intervals.heads import QuantileHead
 from jaxuq.intervals.learned import LearnedBars
 from jaxuq.networks import UNetDenoiser
@@ -38,6 +40,11 @@ def _passes(count: int) -> Callable[[GUNet], GUNet]:
     return lambda model: model.with_passes(count)
 
 
+def _unrolled(denoiser: UNetDenoiser) -> UnrolledADMM:
+    card = f"Its denoiser alone: {denoiser.trained.card}"
+    return replace(UnrolledADMM(denoiser, 12), trained=Trained(card=card))
+
+
 def _shrinking(denoiser: UNetDenoiser) -> UNetDenoiser:
     return denoiser.with_shrink(0.04)
 
@@ -60,7 +67,7 @@ RECIPES: dict[str, tuple[Callable[[Array], Any], list[Stage]]] = {
     "radio-unet": (_new(PostProcessing), [Stage(4000, 4, 64, (5e-3, 0))]),
     "radio-unrolled": (
         _new(UNetDenoiser),
-        [DENOISING, Stage(1500, 2, 64, (2e-3, 0), lambda denoiser: UnrolledADMM(denoiser, 12))],
+        [DENOISING, Stage(1500, 2, 64, (2e-3, 0), _unrolled)],
     ),
     "radio-denoiser": (
         _new(UNetDenoiser),
@@ -90,6 +97,8 @@ def train_model(name: str, out: Any, *, length: float = 1, progress: bool = True
         raise ValueError(f"there is no model {name!r}; choose from {', '.join(RECIPES)}")
     require_positive(length=length)
     path, (start, stages) = Path(out) / f"{name}.jaxuq", RECIPES[name]
+    if os.path.lexists(path):
+        raise FileExistsError(f"{path} exists; move it away, or choose another folder")
     check_folder(path.parent, [path.name], overwrite=False)
     model = start(jax.random.key(0))
     for number, stage in enumerate(stages, 1):

@@ -6,11 +6,11 @@ import os
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from jaxuq.calibration.calibrated import Calibrated
+from jaxuq.calibration.calibrated import BandScales, Calibrated
 from jaxuq.core.files import check_folder, staged
 from jaxuq.observations.measurements import Measurements
 from jaxuq.radio.angles import format_angle
@@ -110,7 +110,7 @@ class SkyImage:
                 "skies": self.calibrated.guarantee.images,
                 "band_edges_in_noise": list(self.calibrated.guarantee.edges),
                 "edges_kept": self.calibrated.guarantee.separate.tolist(),
-                "scales": self.calibrated.adjustment.scales.tolist(),
+                "scales": cast(BandScales, self.calibrated.adjustment).scales.tolist(),
             },
             "guarantee": str(self.calibrated.guarantee),
             "not_guaranteed": NOT_GUARANTEED,
@@ -142,7 +142,7 @@ class SkyImage:
     def write(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the FITS images, summary.png and summary.json: all of them, or none."""
         from jaxuq.radio.figure import summary_figure
-        from jaxuq.radio.fits_image import fits_image
+        from jaxuq.radio.fits_image import fits_image, is_ours
 
         check_folder(Path(folder), files(self.samples is not None), overwrite)
         with staged(Path(folder)) as stage:
@@ -150,3 +150,5 @@ class SkyImage:
                 fits_image(self, name).writeto(stage / f"{name}.fits")
             summary_figure(self).savefig(stage / "summary.png")
             (stage / "summary.json").write_text(json.dumps(self.summary(), indent=2) + "\n")
+        if overwrite and self.samples is None and is_ours(earlier := Path(folder) / "samples.fits"):
+            earlier.unlink()

@@ -9,8 +9,16 @@ from jax.typing import ArrayLike
 
 from jaxuq.core.arrays import require_shape
 from jaxuq.core.protocols import Denoiser, Observation
-from jaxuq.core.pytree import as_pytree, assign, pytree, replace, require_positive
+from jaxuq.core.pytree import (
+    as_pytree,
+    assign,
+    pytree,
+    replace,
+    require_arguments,
+    require_positive,
+)
 from jaxuq.core.results import Estimate
+from jaxuq.core.trained import Trained
 from jaxuq.reconstructors.admm import ADMM
 from jaxuq.reconstructors.map import MAP
 from jaxuq.reconstructors.problem import Problem, SplittingSolver
@@ -60,8 +68,7 @@ class PnP:
         tolerance: float | None = None,
         max_steps: int = 5000,
     ) -> None:
-        if not callable(denoiser):
-            raise TypeError(f"the denoiser must be a function of (image, sigma), not {denoiser!r}")
+        require_arguments("the denoiser", denoiser, "image", "sigma")
         if solver is not None and not hasattr(solver, "step_size"):
             raise TypeError(f"solver must be ADMM(), ForwardBackward() or FISTA(), not {solver!r}")
         require_positive(strength=strength)
@@ -73,11 +80,22 @@ class PnP:
 
     @jax.jit
     def __call__(self, obs: Observation, start: Array | None = None) -> Estimate:
-        estimate, denoiser = self.method(obs, start), self.method.prior.denoiser
-        if not hasattr(denoiser, "trained"):
+        estimate = self.method(obs, start)
+        if not self.trained.ranges:
             return estimate
-        conditions = denoiser.conditions(*lax.stop_gradient((estimate.image, self.sigma(obs))))
-        return Estimate(estimate.image, estimate.status | denoiser.trained.status(conditions))
+        status = self.trained.status(self._conditions(*lax.stop_gradient((obs, estimate.image))))
+        return Estimate(estimate.image, estimate.status | status)
+
+    @property
+    def trained(self) -> Trained:
+        return getattr(self.method.prior.denoiser, "trained", Trained())
+
+    def conditions(self, obs: Observation) -> dict[str, Array]:
+        """The denoiser's, at the fixed point."""
+        return self._conditions(obs, self.method(obs).image)
+
+    def _conditions(self, obs: Observation, image: Array) -> dict[str, Array]:
+        return self.method.prior.denoiser.conditions(image, self.sigma(obs))
 
     def sigma(self, obs: Observation) -> Array:
         """The noise level that the denoiser is given in the end, in the image's units."""

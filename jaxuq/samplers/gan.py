@@ -10,7 +10,7 @@ from jax import Array
 from jaxuq.core.arrays import require_count, require_shape
 from jaxuq.core.backend import map_images
 from jaxuq.core.protocols import Observation, Sampler
-from jaxuq.core.pytree import as_pytree, assign, pytree, replace, static
+from jaxuq.core.pytree import as_pytree, assign, pytree, replace, require_arguments, static
 from jaxuq.core.results import Draws, Estimate
 from jaxuq.core.status import Status
 from jaxuq.core.trained import Trained
@@ -35,8 +35,8 @@ class GAN:
     def __init__(
         self, generator: Callable[[Array, Observation], Array], draws: int = 32, critic: Any = None
     ) -> None:
-        if not callable(generator):
-            raise TypeError(f"the generator must be a function of (key, obs), not {generator!r}")
+        require_arguments("the generator", generator, "key", "obs")
+        _require_critic(critic)
         require_count("draws", draws)
         assign(self, generator=as_pytree(generator), critic=critic, log_reward=jnp.zeros(()))
         assign(self, draws=draws, trained=Trained())
@@ -59,6 +59,7 @@ class GAN:
 
     def with_critic(self, critic: Any) -> "GAN":
         """`None` removes it."""
+        _require_critic(critic)
         return replace(self, critic=critic)
 
     def given(self, obs: Observation) -> Callable[[Array], Array]:
@@ -81,3 +82,8 @@ class Mean:
     def __call__(self, obs: Observation) -> Estimate:
         draws = self.sampler(jax.random.key(self.seed), obs)
         return Estimate(draws.images.mean(axis=0), draws.status)
+
+
+def _require_critic(critic: Any) -> None:
+    if isinstance(critic, type) or not (critic is None or hasattr(critic, "encode")):
+        raise TypeError(f"the critic must be None or one such as Critic(key), not {critic!r}")

@@ -1,5 +1,6 @@
 """Find the classes and functions that a file names. A file cannot choose what is imported."""
 
+import contextlib
 import importlib
 import inspect
 import sys
@@ -60,7 +61,12 @@ def find_class(name: str, where: str) -> type:
         for public in library.__all__:
             getattr(library, public)  # imports the lazy subpackages
     if name not in CLASSES:
-        raise ValueError(f"{where} is a {name}, which this release lacks; upgrade jaxuq")
+        with contextlib.suppress(ImportError):
+            importlib.import_module("jaxuq.training")
+    if name not in CLASSES:
+        raise ValueError(
+            f"{where} is a {name}, which this release lacks; upgrade jaxuq, with its train extra"
+        )
     return CLASSES[name]
 
 

@@ -6,6 +6,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax.tree_util import Partial
 
+from jaxuq.core.trained import Trained
+
 
 def require_like(value: Any, template: Any, where: str = "value") -> None:
     """Raise at the first difference in structure, static fields, shapes or dtypes."""
@@ -37,5 +39,6 @@ def _describe(node: Any) -> str:
 
 
 def _require_equal(found: Any, expected: Any, where: str) -> None:
-    if found != expected:
+    # A new model is the template for a trained one.
+    if found != expected and not isinstance(found, Trained):
         raise ValueError(f"it is mismatched: {where} is {found}, but the template has {expected}")

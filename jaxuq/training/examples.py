@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import as_shape
+from jaxuq.core.arrays import as_shape, peak_of
 from jaxuq.core.protocols import Observation
 from jaxuq.core.pytree import as_pytree, assign, pytree, require_positive, static
 from jaxuq.samplers.transforms import Flip, Turn
@@ -94,12 +94,6 @@ class Noisy:
         truth = self.images(image_key)
         sigma = peak_of(truth) / _log_uniform(level_key, *self.peak_to_sigma)
         return truth + sigma * jax.random.normal(noise_key, truth.shape), sigma, truth
-
-
-def peak_of(image: Array) -> Array:
-    """The largest magnitude. An empty image has no scale, so any will do."""
-    peak = jnp.abs(image).max()
-    return jnp.where(peak == 0, 1, peak)
 
 
 def _log_uniform(key: Array, low: Any, high: Any) -> Array:

@@ -31,10 +31,10 @@ class CRPSLoss:
     together it is also taken on the image smoothed to four scales, on its logarithm and its dirty
     image, and with the rms over the image for |.|, which is the energy score.
 
-    With `tuned`, the reward for spread has a factor that moves until the mean of P draws has
-    (P + 1) / 2P of one draw's squared error, as for true draws. If the GAN has a critic, that is
-    trained too, and its opinion has the weight `adversarial`. The value is the mean pixel's CRPS,
-    in dB over the noise.
+    With `tuned`, the energy score's reward for spread has a factor that moves until the mean of P
+    draws has (P + 1) / 2P of one draw's squared error, as for true draws. If the GAN has a critic,
+    that is trained too, and its opinion has the weight `adversarial`. The value is the mean
+    pixel's CRPS, in dB over the noise.
     """
 
     samples: int = static(default=2)
@@ -43,8 +43,9 @@ class CRPSLoss:
 
     def __post_init__(self) -> None:
         require_count("samples", self.samples, 2)
-        if not 0 <= self.adversarial < math.inf:
-            raise ValueError(f"adversarial must be finite and not negative, not {self.adversarial}")
+        for name in {"adversarial", "reward"} & set(vars(self)):
+            if isinstance(weight := getattr(self, name), bool) or not 0 <= weight < math.inf:
+                raise ValueError(f"{name} must be a finite number and not negative, not {weight}")
 
     def __call__(self, gan: GAN, key: Array, example: tuple[Observation, Array]) -> Array:
         (obs, truth), (draw_key, unit_key, critic_key) = example, jax.random.split(key, 3)
@@ -66,8 +67,8 @@ class CRPSLoss:
 
     def _pull(self, views: list[Array], units: list[Array], factor: Array | int) -> Array:
         """What the gradient is taken of. Each view holds the draws' errors along its first axis."""
-        scores = [divide(_crps(e, _l1), _l1(unit)) for e, unit in zip(views, units, strict=True)]
-        energy = divide(_crps(views[0], rms, factor), rms(units[0]))
+        scores = [_over(_crps(e, _l1), _l1(unit)) for e, unit in zip(views, units, strict=True)]
+        energy = _over(_crps(views[0], rms, factor), rms(units[0]))
         return (sum(scores) + ENERGY * energy) / (len(scores) + ENERGY)
 
 
@@ -85,8 +86,13 @@ class RegularisedLoss(CRPSLoss):
     def _pull(self, views: list[Array], units: list[Array], factor: Array | int) -> Array:
         # P times the paper's beta, sqrt(2 / (pi P (P + 1))), times sqrt(pi / (2 P (P - 1))).
         weight = factor * self.reward / math.sqrt(self.samples**2 - 1)
-        score = lambda e, unit: divide(_l1(e.mean(0)) - weight * _l1(e - e.mean(0)), _l1(unit))
+        score = lambda e, unit: _over(_l1(e.mean(0)) - weight * _l1(e - e.mean(0)), _l1(unit))
         return jnp.stack([*map(score, views, units)]).mean()
+
+
+def _over(score: Array, unit: Array) -> Array:
+    """Draws that are all alike have no spread to go by, and must still learn."""
+    return score / jnp.where(unit > 0, unit, 1)
 
 
 def _l1(x: Array) -> Array:

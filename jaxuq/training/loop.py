@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
@@ -19,7 +20,7 @@ from jaxuq.training.checkpoints import Checkpoints, checksum
 from jaxuq.training.losses import default_loss
 from jaxuq.training.optimizer import muon
 from jaxuq.training.run import Run
-from jaxuq.training.step import AXIS, Report, State, Trainer, weights_of
+from jaxuq.training.step import AXIS, Report, State, Trainer, find_weights, keeps_record
 
 VALIDATIONS = 20  # in a run, each with a checkpoint
 UNUSABLE = 0.2  # the share of examples without a finite gradient at which a run has diverged
@@ -73,10 +74,10 @@ def train(
         require_count(name, count)
     if not 0 <= averaging < 1:
         raise ValueError(f"averaging must be at least 0 and under 1, not {averaging}")
-    if not weights_of(model):
+    if not any(is_weight := find_weights(model)):
         raise ValueError("the model holds no floating-point arrays to train; is it a pytree?")
     key, validation_key = jax.random.split(key)
-    parts = as_pytree(examples), as_pytree(loss or default_loss)
+    parts = as_pytree(examples), as_pytree(loss or default_loss), is_weight
     trainer = Trainer(key, model, *parts, optimizer or muon(steps), averaging, *_share(batch))
     held_out = as_pytree(validation or examples), jax.random.split(validation_key, validation_size)
     step, evaluate = jax.jit(Trainer.step), jax.jit(Trainer.evaluate)
@@ -90,8 +91,10 @@ def train(
     names = sorted(first.conditions)
     log = _Log(blank(steps), blank(len(stops), validation_size), blank(2, len(names)), np.zeros(()))
     log.validation[0] = first.loss
-    checkpoints = None if folder is None else Checkpoints(folder, _identity(trainer, state, log))
-    if checkpoints:
+    checkpoints = None
+    if folder is not None:
+        own = evaluate(trainer, place(state.average), trainer.examples, held_out[1])
+        checkpoints = Checkpoints(folder, _identity(trainer, state, log, own.loss))
         state, log = jax.tree.map(np.array, checkpoints.resume((state, log)))
 
     state, done = place(state), int(state.step)
@@ -114,7 +117,7 @@ def train(
 
     model = trainer.with_weights(jax.device_put(jax.device_get(state.average)))
     run = Run(model, log.loss, stops, np.nanmean(log.validation, axis=1), float(log.seconds))
-    return _labelled(run, names, log.ranges, batch) if hasattr(model, "trained") else run
+    return _labelled(run, names, log.ranges, batch) if keeps_record(model) else run
 
 
 def _share(batch: int) -> tuple[jax.sharding.Mesh, tuple[int, int]]:
@@ -125,18 +128,25 @@ def _share(batch: int) -> tuple[jax.sharding.Mesh, tuple[int, int]]:
     return jax.sharding.Mesh(devices[:used], AXIS), (groups, batch // groups)
 
 
-def _identity(trainer: Trainer, state: State, log: _Log) -> dict[str, Any]:
+def _identity(trainer: Trainer, state: State, log: _Log, losses: Array) -> dict[str, Any]:
     """What tells runs apart. Functions can be known only by what they give."""
-    update = lambda s: trainer.optimizer.update(
-        optax.tree.ones_like(s.weights), s.optimizer, s.weights
-    )
-    probe = lambda s: optax.tree.norm(update(s)[0])
+
+    @jax.jit
+    def update_at(state: State, count: int) -> Array:
+        set_count = lambda leaf: leaf + count if jnp.issubdtype(leaf.dtype, jnp.integer) else leaf
+        moments, ones = (
+            jax.tree.map(set_count, state.optimizer),
+            optax.tree.ones_like(state.weights),
+        )
+        return optax.tree.norm(trainer.optimizer.update(ones, moments, state.weights)[0])
+
     return {
         "key": checksum(jax.random.key_data(trainer.key)),
         "model": checksum(trainer.model),
         "examples": checksum(trainer.examples),
-        "loss or validation": np.nan_to_num(log.validation[0]).tolist(),
-        "optimizer": [float(jax.jit(probe)(state))],
+        "loss or examples": np.nan_to_num(losses).tolist(),
+        "validation": np.nan_to_num(log.validation[0]).tolist(),
+        "optimizer": [float(update_at(state, len(log.loss) * n // 4)) for n in range(5)],
         "size of state": sum(leaf.nbytes for leaf in jax.tree.leaves(state)),
         "steps": len(log.loss),
         "batch": trainer.layout[0] * trainer.layout[1],
@@ -185,6 +195,6 @@ def _labelled(run: Run, names: list[str], ranges: np.ndarray, batch: int) -> Run
     for name, (low, high) in zip(names, ranges.T.tolist(), strict=True):
         met[name] = min(low, met.get(name, (low,))[0]), max(high, met.get(name, (0, high))[1])
     line = f"{len(run.loss)} steps of {batch} examples, in {run.seconds / 60:.1f} minutes."
-    card = f"{before.card}\n{line}" if before.ranges else line
+    card = f"{before.card}\n{line}" if before.card != Trained().card else line
     trained = Trained(tuple((name, *ends) for name, ends in met.items()), card)
     return dataclasses.replace(run, model=replace(run.model, trained=trained))

@@ -1,5 +1,8 @@
 """One step of training, as a pure function."""
 
+import inspect
+import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -45,19 +48,22 @@ class Trainer:
     model: Any
     examples: Any
     loss: Any
+    is_weight: tuple[bool, ...] = static()  # found on the host, as `jit` makes floats arrays
     optimizer: optax.GradientTransformation = static()
     averaging: float = static()
     mesh: jax.sharding.Mesh = static()
     layout: tuple[int, int] = static()  # groups, and the examples in each, which run as one batch
 
     def start(self) -> State:
-        weights = weights_of(self.model)
+        weights = [*itertools.compress(jax.tree.leaves(self.model, _is_frozen), self.is_weight)]
         return State(weights, weights, self.optimizer.init(weights), jnp.zeros(()), jnp.int32(0))
 
     def with_weights(self, weights: list[Array]) -> Any:
-        remaining = iter(weights)
-        put = lambda leaf: next(remaining) if _is_weight(leaf) else leaf
-        return jax.tree.map(put, self.model, is_leaf=_is_frozen)
+        (leaves, structure), new = jax.tree.flatten(self.model, _is_frozen), iter(weights)
+        pairs = zip(leaves, self.is_weight, strict=True)
+        return jax.tree.unflatten(
+            structure, [next(new) if chosen else old for old, chosen in pairs]
+        )
 
     def step(self, state: State) -> tuple[State, Report]:
         keys = jax.random.split(jax.random.fold_in(self.key, state.step), self.layout)
@@ -83,27 +89,29 @@ class Trainer:
         if jnp.shape(loss) != ():
             raise ValueError(f"the loss must be one number, not of shape {jnp.shape(loss)}")
         is_finite = jnp.stack([jnp.isfinite(a).all() for a in jax.tree.leaves(example)]).all()
-        conditions = model.conditions(*example[:-1]) if hasattr(model, "trained") else {}
-        return loss, Report(loss, is_finite, jnp.isfinite(loss), conditions)
+        return loss, Report(loss, is_finite, jnp.isfinite(loss), _conditions(model, example))
 
     def _gradient(self, state: State, keys: Array) -> tuple[Any, Array, Report]:
-        """The mean gradient over all devices, with each group's clipped: one hard example can
-        have a gradient a thousand times the others'."""
+        """The mean gradient over all devices, with each example's clipped: a hard one can have a
+        gradient a thousand times the others'."""
 
-        def loss(weights: Any, keys: Array) -> tuple[Array, Report]:
-            judge = lambda key: self._judge(weights, self.examples, key)
-            losses, report = jax.vmap(judge)(keys) if len(keys) > 1 else judge(keys[0])
-            return losses.mean(), report
-
-        def add(total: Any, keys: Array) -> tuple[Any, Any]:
+        def clipped(key: Array) -> tuple[Any, Any]:
+            judge = jax.grad(lambda weights: self._judge(weights, self.examples, key), has_aux=True)
             # As this device's own weights, or JAX would sum the gradient over devices here.
-            gradient, report = jax.grad(loss, has_aux=True)(vary_like(state.weights, keys), keys)
+            gradient, report = judge(vary_like(state.weights, key))
             norm = optax.tree.norm(gradient)
-            is_used = jnp.isfinite(norm) & report.is_used.all()
+            is_used = jnp.isfinite(norm) & report.is_used
             limit = jnp.where(state.typical > 0, CLIP * state.typical, jnp.inf)
             clip = lambda g: jnp.where(is_used, g * jnp.where(norm > limit, limit / norm, 1), 0)
-            total = optax.tree.add(total, jax.tree.map(clip, gradient))
-            return total, (jnp.where(is_used, norm, 0), replace(report, is_used=is_used))
+            seen = jnp.where(is_used, norm, 0), replace(report, is_used=is_used)
+            return jax.tree.map(clip, gradient), seen
+
+        def add(total: Any, keys: Array) -> tuple[Any, Any]:
+            if len(keys) == 1:
+                gradient, seen = clipped(keys[0])
+                return optax.tree.add(total, gradient), seen
+            gradients, seen = jax.vmap(clipped)(keys)
+            return jax.tree.map(lambda sum_, each: sum_ + each.sum(0), total, gradients), seen
 
         zero = vary_like(optax.tree.zeros_like(state.weights), keys)
         total, (norms, report) = lax.scan(add, zero, keys)
@@ -111,16 +119,25 @@ class Trainer:
         total, logs, count = lax.psum((total, logs.sum(), jnp.sum(norms > 0)), AXIS)
         now = jnp.where(count > 0, jnp.exp(divide(logs, count)), state.typical)
         typical = jnp.where(state.typical > 0, state.typical**0.95 * now**0.05, now)
-        return optax.tree.scale(1 / self.layout[0], total), typical, report
+        return optax.tree.scale(1 / math.prod(self.layout), total), typical, report
 
 
-def weights_of(model: Any) -> list[Array]:
-    return [leaf for leaf in jax.tree.leaves(model, _is_frozen) if _is_weight(leaf)]
+def find_weights(model: Any) -> tuple[bool, ...]:
+    is_float = lambda leaf: hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jnp.floating)
+    return tuple(map(is_float, jax.tree.leaves(model, _is_frozen)))
+
+
+def keeps_record(model: Any) -> bool:
+    return "trained" in getattr(model, "__dict__", ())
 
 
 def _is_frozen(node: Any) -> bool:
     return isinstance(node, Frozen)
 
 
-def _is_weight(leaf: Any) -> bool:
-    return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jnp.floating)
+def _conditions(model: Any, example: Any) -> dict[str, Array]:
+    """From the start of the example, which is what the model is called on."""
+    if not keeps_record(model) or isinstance(example, dict):
+        return {}
+    parts = example if isinstance(example, tuple | list) else [example]
+    return model.conditions(*parts[: len(inspect.signature(model.conditions).parameters)])

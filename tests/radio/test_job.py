@@ -14,6 +14,7 @@ from uvfits_writer import write_uvfits
 
 import jaxuq as uq
 from jaxuq.cli import app
+from jaxuq.core.pytree import replace
 from jaxuq.radio.grid import emission_outside
 
 # The tests that run the job share its compiled programs.
@@ -195,6 +196,9 @@ def test_a_source_name_stays_text(result, tmp_path):
         ("tilted", ("--size", "512"), "w-term"),
         (None, ("--alpha", "90"), "alpha"),
         (None, ("--method", "magic"), "bootstrap"),
+        (None, ("--samples", "-1"), "samples"),
+        (None, ("--samples", "100000000"), "memory"),
+        (None, ("--samples", "2", "--method", "quantiles"), "no draws"),
         (None, ("--beam", "1deg"), "beam"),
         (None, ("--robust", "nan"), "robust"),
         (None, ("--seed", "-1"), "seed"),
@@ -224,3 +228,54 @@ def test_existing_output_is_refused_before_any_work(file, out):
     assert (result.exit_code, len(result.output.splitlines())) == (1, 1)
     assert "--overwrite" in result.stderr
     assert "not a folder" in run("demo", "--out", file / "below").stderr
+
+
+FEW_SKIES = [blobs((48, 48), seed) for seed in range(9)]
+
+
+def test_the_gan_writes_a_cube_of_draws(file, result, tmp_path):
+    fits.writeto(tmp_path / "skies.fits", np.stack(FEW_SKIES))
+    words = "image", file, *GRID, "--skies", tmp_path / "skies.fits", "--out", tmp_path
+    assert run(*words, "--method", "gan", "--samples", 8).exit_code == 0
+    cube, header = fits.getdata(tmp_path / "samples.fits", header=True)
+    assert cube.shape == (1, 8, 48, 48) and header["METHOD"] == "gan"
+    assert (header["CTYPE3"], header["BUNIT"], header["CRPIX1"]) == ("SAMPLE", "Jy/beam", 25)
+    image = fits.getdata(tmp_path / "image.fits")
+    np.testing.assert_allclose(cube.mean(axis=1), image[0], atol=0.01 * NOISE)
+    assert 0 < cube.std(axis=1).max() < 10 * NOISE
+    assert image.max() == pytest.approx(0.5, abs=5 * NOISE)
+    for name in uq.radio.FILES:
+        (tmp_path / name).unlink()
+    assert "samples.fits exists" in run(*words, "--samples", 8).stderr
+    result.write(tmp_path, overwrite=True)
+    assert not (tmp_path / "samples.fits").exists()  # it would not be of these images
+    (tmp_path / "samples.fits").write_text("mine")
+    result.write(tmp_path, overwrite=True)
+    assert (tmp_path / "samples.fits").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "method",
+    ["quantiles", *(pytest.param(m, marks=pytest.mark.full) for m in ("gunet", "unrolled", "pnp"))],
+)
+def test_other_methods(file, method):
+    found = uq.radio.image(file, size=48, cell=CELL, skies=FEW_SKIES, method=method)
+    assert (found.method, found.fallback) == (method, None)
+    assert found.image.max() == pytest.approx(0.5, abs=5 * NOISE)
+    assert (found.lower < found.image).all() and (found.image < found.upper).all()
+
+
+def test_a_network_that_does_not_fit_gives_way(file, tmp_path):
+    found = uq.radio.image(file, size=48, cell=CELL, skies=FEW_SKIES, method="unet")
+    assert found.method == "bootstrap" and "in place of unet: its image does not fit" in str(found)
+    assert found.image.max() == pytest.approx(0.5, abs=5 * NOISE)
+    found.write(tmp_path)
+    assert "in place of unet" in " ".join(fits.getheader(tmp_path / "upper.fits")["COMMENT"])
+
+
+def test_a_network_outside_its_range_gives_way(file, monkeypatch):
+    narrow = uq.Trained((("dirty peak over noise", 1.0, 10.0),))
+    network = replace(uq.pretrained("radio-unet"), trained=narrow)
+    monkeypatch.setattr("jaxuq.radio.methods.pretrained", lambda _: network)
+    found = uq.radio.image(file, size=48, cell=CELL, skies=FEW_SKIES, method="unet")
+    assert found.method == "bootstrap" and "outside the range" in found.summary()["fallback"]

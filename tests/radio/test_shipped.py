@@ -110,6 +110,13 @@ def test_data_to_calibrated_interval_is_one_differentiable_function():
     np.testing.assert_allclose(slopes, differences, rtol=0.03)
 
 
+def test_a_new_network_is_a_template_for_a_trained_one():
+    with resources.as_file(resources.files("jaxuq") / "weights" / "radio-unet.jaxuq") as path:
+        assert uq.load(path, like=uq.PostProcessing(KEY, nonnegative=True)).trained.ranges
+        with pytest.raises(ValueError, match="mismatched"):
+            uq.load(path, like=uq.PostProcessing(KEY, (8, 8), nonnegative=True))
+
+
 def test_unknown_names_and_existing_files_are_refused(tmp_path):
     with pytest.raises(ValueError, match="choose from radio-gunet"):
         uq.pretrained("gunet")
