@@ -18,7 +18,7 @@ def held_out(gan):
         draws = gan.with_draws(8)(draw_key, obs)
         draws.status.check()
         errors = np.asarray(draws.images - truth, float)
-        gain = 10 * np.log10(np.mean(errors**2) / np.mean(errors.mean(axis=0) ** 2))
+        gain = snr(truth, draws.center) - np.mean([snr(truth, draw) for draw in draws.images])
         correlation = np.corrcoef(errors.std(axis=0).ravel(), abs(errors.mean(axis=0)).ravel())
         rows.append([gain, correlation[0, 1], float(obs.chi2(draws.center) / obs.dof)])
     gain, correlation, chi2 = np.transpose(rows)

@@ -26,8 +26,9 @@ def plans():
     yield "unet gan", unet, CRPSLoss(tuned=True), 2000
     gan = uq.GAN(uq.GUNetGenerator(KEY, gunet))
     yield "crps", gan, CRPSLoss(tuned=True), 500
-    yield "crps with critic", gan.with_critic(uq.Critic(KEY)), CRPSLoss(tuned=True), 500
-    yield "regularised with critic", gan.with_critic(uq.Critic(KEY)), RegularisedLoss(), 500
+    gan = gan.with_critic(uq.Critic(KEY))
+    yield "crps with critic", gan, CRPSLoss(adversarial=0.1, tuned=True), 500
+    yield "regularised with critic", gan, RegularisedLoss(adversarial=0.1), 500
 
 
 def rivals(folder):

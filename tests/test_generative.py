@@ -26,10 +26,10 @@ def linear(weights, key, obs):
 
 
 def trained(loss, critic=None):
-    start = uq.GAN(jax.tree_util.Partial(linear, jnp.full((2, *SHAPE), 0.3)), 2000, critic)
-    optimizer = optax.adam(optax.linear_schedule(0.02, 0, 600), b1=0.5)
-    options = {"batch": 16, "optimizer": optimizer, "validation_size": 4, "progress": False}
-    draws = train(KEY, start, Through(prior, OBS), 600, loss=loss, **options).model(KEY, OBS)
+    start = uq.GAN(jax.tree_util.Partial(linear, jnp.full((2, *SHAPE), 0.3)), 4000, critic)
+    optimizer = optax.adam(optax.linear_schedule(0.015, 0, 700), b1=0.5)
+    options = {"batch": 32, "optimizer": optimizer, "validation_size": 4, "progress": False}
+    draws = train(KEY, start, Through(prior, OBS), 700, loss=loss, **options).model(KEY, OBS)
     return draws.center, draws.images.std(axis=0) / np.sqrt(1 - SHRINK)
 
 
@@ -53,10 +53,12 @@ def test_without_the_reward_the_draws_collapse():
     assert sd_ratio.max() < 0.5
 
 
+@pytest.mark.full
 def test_the_tuning_mends_a_wrong_reward():
     assert trained(RegularisedLoss(reward=0.6))[1].mean() == pytest.approx(1, abs=0.15)
 
 
+@pytest.mark.full
 def test_the_critic_alone_learns_to_tell_draws_from_skies():
     """Draws are frozen at zero, so their distance from the prior is large."""
     blank = uq.GAN(lambda key, obs: jnp.zeros(SHAPE), critic=uq.Critic(KEY, (8,)))
@@ -73,7 +75,7 @@ def test_the_critic_alone_learns_to_tell_draws_from_skies():
     assert gaps.min() > 0 and 0.7 < slopes.mean() < 1.6
 
 
-@pytest.mark.parametrize("kind", ["gunet", "unet"])
+@pytest.mark.parametrize("kind", [pytest.param("gunet", marks=pytest.mark.full), "unet"])
 def test_draws_are_the_generators_and_their_mean_is_a_reconstructor(kind):
     if kind == "gunet":
         generator = uq.GUNetGenerator(KEY, uq.GUNet(KEY, (4,)), passes=1)

@@ -57,6 +57,7 @@ def test_polishing_nears_the_posterior_mean_about_the_image():
     image = 30 * blobs(SHAPE, 1) + np.float32(200) * (np.indices(SHAPE) == 4).all(axis=0)
     obs, blur = OBS.rescale(OBS.noise), lambda x: ndimage.convolve(x, KERNEL, mode="nearest")
     sd = 0.3 * np.minimum(np.sqrt(blur((image - blur(image)) ** 2)), image).ravel()
+    sd = 1 / (1 / sd + 1 / 25)
     matrix, weight = dft_matrix(POINTS, SHAPE), WEIGHT * float(OBS.noise) ** 2
     hessian = weight * (matrix.conj().T @ matrix).real + np.diag(sd**-2.0)
     step = np.linalg.solve(hessian, np.ravel(obs.residual(image)))

@@ -23,7 +23,8 @@ class LearnedBars:
     """The Uncertainty that `head` learns about the image of a JAX Reconstructor, in one pass.
 
     Training leaves `backbone` as it is. A GU-Net's U-Net, the `reader`, looks at its image and the
-    data term's gradient there. It starts as the backbone itself if that is a GU-Net.
+    data term's gradient there. It starts as the backbone itself if that is a GU-Net, and
+    if it has a polish, that fits the centre to the data again.
     """
 
     backbone: Frozen
@@ -49,9 +50,9 @@ class LearnedBars:
         """It draws nothing, so the key is not used."""
         estimate, outputs, unit = self._read(obs)
         shift, below, above = (unit * part for part in self.head.bars(outputs))
-        center = estimate.image + shift
-        if self.reader.nonnegative:
-            center = jax.nn.relu(center)
+        center = (estimate.image + shift) / obs.noise
+        center = jax.nn.relu(center) if self.reader.nonnegative else center
+        center = obs.noise * self.reader.finish(obs.rescale(obs.noise), center)
         status = estimate.status | self.trained.status(self.conditions(obs))
         return Interval(center, below, above, status | Status.of(center, below, above))
 

@@ -75,7 +75,10 @@ RECIPES: dict[str, tuple[Callable[[Array], Any], list[Stage]]] = {
     ),
     "radio-gan": (
         lambda key: GAN(GUNetGenerator(key, pretrained("radio-gunet"))),
-        [Stage(4000, 2, 64, (2.5e-3, 0), loss=CRPSLoss(tuned=True))],
+        [
+            Stage(4000, 2, 64, (2.5e-3, 0), loss=CRPSLoss(tuned=True)),
+            Stage(700, 2, 128, (1e-3, 0), loss=CRPSLoss(tuned=True)),
+        ],
     ),
     "radio-quantiles": (
         lambda key: LearnedBars(key, pretrained("radio-gunet"), QuantileHead()),

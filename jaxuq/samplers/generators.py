@@ -102,7 +102,7 @@ class GUNetGenerator(Generator):
 
     def __init__(self, key: Array, gunet: GUNet, passes: int = 3) -> None:
         _require(gunet, GUNet)
-        refiner = gunet.with_passes(passes).with_polish(gunet.polish // 3)
+        refiner = gunet.with_passes(passes).with_polish(gunet.polish * 2 // 3)
         assign(self, trunk=Frozen(gunet), refiner=refiner)
         assign(self, noise=Noise(key, gunet.unet.widths[0]))
 

@@ -17,6 +17,7 @@ from jaxuq.samplers.gan import GAN
 Norm = Callable[[Array], Array]
 
 ENERGY = 2.0  # the weight of the energy score, where each other has 1
+MISFIT = 0.3  # the weight of the logarithm of chi-squared
 EXACT = 1e-4  # times the noise: a smaller score stops counting
 PENALTY, DRIFT = 10.0, 1e-3  # of the critic's gradient, and of its value
 KNEE = 0.02  # times the noise: the logarithmic view keeps empty sky empty
@@ -31,14 +32,15 @@ class CRPSLoss:
     together it is also taken on the image smoothed to four scales, on its logarithm and its dirty
     image, and with the rms over the image for |.|, which is the energy score.
 
-    With `tuned`, the energy score's reward for spread has a factor that moves until the mean of P
-    draws has (P + 1) / 2P of one draw's squared error, as for true draws. If the GAN has a critic,
-    that is trained too, and its opinion has the weight `adversarial`. The value is the mean
-    pixel's CRPS, in dB over the noise.
+    With `tuned`, the reward for spread has a factor that moves until the mean of P draws has
+    (P + 1) / 2P of one draw's squared error, as for true draws. A draw is also pulled toward the
+    data if it fits them worse than the truth could. If the GAN has a critic, that is trained too,
+    and its opinion has the weight `adversarial`. The value is the mean pixel's CRPS, in dB over
+    the noise.
     """
 
     samples: int = static(default=2)
-    adversarial: float = static(default=0.1)
+    adversarial: float = static(default=0.01)
     tuned: bool = static(default=False)
 
     def __post_init__(self) -> None:
@@ -58,8 +60,11 @@ class CRPSLoss:
         units = _differences(obs, one, other)
         factor = jnp.exp(lax.stop_gradient(gan.log_reward)) if self.tuned else 1
         pull = self._pull(views, units, factor)
+        allowed = obs.dof + 3 * jnp.sqrt(2 * obs.dof)
+        pull += MISFIT * jnp.log(jnp.maximum(obs.chi2(draws[0]) / allowed, 1))
         if self.tuned:
-            pull += gan.log_reward * lax.stop_gradient(_excess_spread(views[0]))
+            errors = (jnp.stack([*draws, one, other]) - truth) / obs.noise
+            pull += gan.log_reward * lax.stop_gradient(_excess_gain(errors))
         if gan.critic is not None:
             pull += _contest(gan, critic_key, obs, truth, draws[0], self.adversarial)
         value = 20 * jnp.log10(_crps(views[0], _l1) + EXACT)
@@ -67,7 +72,9 @@ class CRPSLoss:
 
     def _pull(self, views: list[Array], units: list[Array], factor: Array | int) -> Array:
         """What the gradient is taken of. Each view holds the draws' errors along its first axis."""
-        scores = [_over(_crps(e, _l1), _l1(unit)) for e, unit in zip(views, units, strict=True)]
+        scores = [
+            _over(_crps(e, _l1, factor), _l1(unit)) for e, unit in zip(views, units, strict=True)
+        ]
         energy = _over(_crps(views[0], rms, factor), rms(units[0]))
         return (sum(scores) + ENERGY * energy) / (len(scores) + ENERGY)
 
@@ -77,7 +84,7 @@ class RegularisedLoss(CRPSLoss):
     """The loss of Bendel et al. (2023): L1 on the mean of P draws, less a reward for their spread.
 
     The reward is `reward` times what is right for Gaussian pixels. The rest is as in `CRPSLoss`,
-    but there is no energy score.
+    but without the energy score and the logarithm, which are far from Gaussian.
     """
 
     tuned: bool = static(default=True)
@@ -87,7 +94,7 @@ class RegularisedLoss(CRPSLoss):
         # P times the paper's beta, sqrt(2 / (pi P (P + 1))), times sqrt(pi / (2 P (P - 1))).
         weight = factor * self.reward / math.sqrt(self.samples**2 - 1)
         score = lambda e, unit: _over(_l1(e.mean(0)) - weight * _l1(e - e.mean(0)), _l1(unit))
-        return jnp.stack([*map(score, views, units)]).mean()
+        return jnp.stack([*map(score, views[:-1], units)]).mean()
 
 
 def _over(score: Array, unit: Array) -> Array:
@@ -105,26 +112,27 @@ def _crps(errors: Array, norm: Norm, factor: Array | int = 1) -> Array:
     return jax.vmap(norm)(errors).mean() - factor * spread / 2
 
 
-def _excess_spread(errors: Array) -> Array:
-    """From -1 to 1. True draws are as far from each other as from the truth, which gives that gain.
+def _excess_gain(errors: Array) -> Array:
+    """What the mean gains over a draw, less what it would for Gaussian draws of the right spread.
 
-    For them the two distances have one law, so this is 0 on average however few pixels matter.
+    Logarithms come before the mean over draws, so it is unbiased however few pixels matter.
     """
-    apart, off = rms(errors[0] - errors[1]), rms(errors[0])
-    return divide(apart - off, apart + off)
+    level, count = lambda error: jnp.log(rms(error) + EXACT), len(errors)
+    gain = jax.vmap(level)(errors).mean() - level(errors.mean(axis=0))
+    return gain - math.log(2 * count / (count + 1)) / 2
 
 
 def _differences(obs: Observation, image: Array, other: Array) -> list[Array]:
-    """In each view. The first is the pixels themselves."""
+    """In each view. The first is the pixels themselves, and the last their logarithm."""
     difference = (image - other) / obs.noise
     stretch = lambda x: jnp.arcsinh(x / (KNEE * obs.noise))
-    views = [difference, obs.normal(difference), stretch(image) - stretch(other)]
+    views = [difference, obs.normal(difference)]
     if image.ndim == 2:
         coarse = [smooth(difference)]
         for _ in range(3):
             coarse.append(smooth(pool(coarse[-1])))
         views += [view for view in coarse if view.size >= FEWEST]
-    return views
+    return [*views, stretch(image) - stretch(other)]
 
 
 def _contest(

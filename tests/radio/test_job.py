@@ -30,8 +30,11 @@ GRID = "--size", "48", "--cell", "0.2arcsec"
 def visibilities(east=8, north=6):
     """0.5 Jy, so many cells from the centre."""
     phase = UVW[:, :2] @ [east, north] * CELL.to_value("rad")
-    noise = np.random.default_rng(1).normal(size=(1500, 2)) @ [1, 1j] * NOISE * np.sqrt(1500)
-    return 0.5 * np.exp(2j * np.pi * phase) + noise
+    return 0.5 * np.exp(2j * np.pi * phase) + noise()
+
+
+def noise():
+    return np.random.default_rng(1).normal(size=(1500, 2)) @ [1, 1j] * NOISE * np.sqrt(1500)
 
 
 def run(*words):
@@ -258,10 +261,13 @@ def test_the_gan_writes_a_cube_of_draws(file, result, tmp_path):
     "method",
     ["quantiles", *(pytest.param(m, marks=pytest.mark.full) for m in ("gunet", "unrolled", "pnp"))],
 )
-def test_other_methods(file, method):
-    found = uq.radio.image(file, size=48, cell=CELL, skies=FEW_SKIES, method=method)
+def test_other_methods(method):
+    faint = 0.1 * visibilities() + 0.9 * noise()
+    found = uq.radio.image(
+        uq.radio.Visibilities(UVW, faint, 1), size=48, cell=CELL, skies=FEW_SKIES, method=method
+    )
     assert (found.method, found.fallback) == (method, None)
-    assert found.image.max() == pytest.approx(0.5, abs=5 * NOISE)
+    assert found.image.max() == pytest.approx(0.05, abs=5 * NOISE)
     assert (found.lower < found.image).all() and (found.image < found.upper).all()
 
 

@@ -1,5 +1,6 @@
 """The shipped models, on skies, arrays and sizes that they never saw."""
 
+import functools
 from importlib import resources
 
 import jax
@@ -58,7 +59,7 @@ def test_each_beats_the_dirty_image_in_any_units(problem, name):
 @pytest.mark.parametrize("name", RECONSTRUCTORS)
 def test_each_says_when_it_is_outside_its_range(problem, name):
     obs, truth = problem
-    assert RECONSTRUCTORS[name][0]()(obs.simulate(KEY, 1e9 * truth)).status.outside_range
+    assert RECONSTRUCTORS[name][0]()(obs.simulate(KEY, 1e7 * truth)).status.outside_range
 
 
 @pytest.mark.full
@@ -69,6 +70,21 @@ def test_other_instruments(name, kind):
     operator = uq.Blur.gaussian(1.5, SHAPE, "zero") if kind == "blur" else uq.Inpainting(mask)
     obs = observe(operator, truth, 1e4)
     assert uq.metrics.snr(truth, RECONSTRUCTORS[name][0]()(obs).image) > 20
+
+
+@pytest.mark.full
+def test_the_gans_draws_gain_what_true_ones_do():
+    gan, examples = (
+        uq.pretrained("radio-gan").with_draws(8),
+        uq.radio.Examples(uq.radio.Skies((96, 96))),
+    )
+    gains, fits, example = [], [], jax.jit(examples)
+    for keys in jax.random.split(jax.random.key(99), (100, 2)):
+        obs, truth = example(keys[0])
+        draws, snr = gan(keys[1], obs), functools.partial(uq.metrics.snr, truth)
+        gains.append(snr(draws.center) - np.mean([*map(snr, draws.images)]))
+        fits.append(obs.chi2(draws.center) / obs.dof)
+    assert np.mean(gains) == pytest.approx(2.5, abs=0.5) and np.median(fits) <= 1.5
 
 
 def test_the_implicit_gradient_stores_no_iterates(problem):
@@ -86,8 +102,11 @@ def variables(jaxpr):
             yield from variables(inner)
 
 
-def test_data_to_calibrated_interval_is_one_differentiable_function():
-    shape, method = (16, 17), uq.Spread(uq.pretrained("radio-gan").with_draws(2))
+@pytest.mark.parametrize("is_shipped", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_data_to_calibrated_interval_is_one_differentiable_function(is_shipped):
+    small = uq.GAN(uq.UNetGenerator(KEY, uq.PostProcessing(KEY, (4,))))
+    shape, gan = (16, 17), uq.pretrained("radio-gan") if is_shipped else small
+    method = uq.Spread(gan.with_draws(2))
     truths = [blobs(shape, seed) for seed in range(12)]
     each = [observe(array(hours, shape), truths[0], w) for hours, w in ((1, 0.3), (6, 3.0))]
     calibrated = [uq.calibrate(KEY, method, obs.compress(KEY), truths) for obs in each]
@@ -136,7 +155,8 @@ def test_the_training_command_makes_a_model(tmp_path):
 def test_the_gunet_leads_on_the_meerkat_problems(data):
     images = np.load(data / "radio/benchmark/problems.npz")
     snrs = {"radio-gunet": [], "radio-unet": []}
-    for points in np.load(data / "radio/benchmark/meerkat_uv.npz").values():
+    coverages = np.load(data / "radio/benchmark/meerkat_uv.npz")
+    for points in (coverages["uv_1h"], coverages["uv_8h"]):
         for name in ("M31", "3c288", "CYN", "W28"):
             truth = images[f"{name}_image"].astype(np.float32)
             operator = uq.NUFFT(points, truth.shape)
@@ -144,7 +164,6 @@ def test_the_gunet_leads_on_the_meerkat_problems(data):
             obs = observe(operator, truth, weight).compress()
             for model, found in snrs.items():
                 found.append(float(uq.metrics.snr(truth, uq.pretrained(model)(obs).image)))
-    assert len(snrs["radio-gunet"]) == 8
     assert np.mean(snrs["radio-gunet"]) >= max(26, np.mean(snrs["radio-unet"]) + 2)
 
 
