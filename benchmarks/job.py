@@ -1,9 +1,11 @@
 """Wall time and peak memory of the command line, from a cold start."""
 
+import json
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import psutil
 from common import data_file, record
@@ -19,13 +21,18 @@ def measure(*words):
             time.sleep(0.05)
         if process.returncode:
             raise SystemExit(f"jaxuq {words[0]} failed")
-        return {"seconds": time.perf_counter() - start, "peak_gb": peak / 1e9}
+        cost = {"seconds": time.perf_counter() - start, "peak_gb": peak / 1e9}
+        summary = json.loads(Path(out, "summary.json").read_text())
+        return cost | {
+            k: summary[k] for k in ("method", "flux_jy", "reduced_chi2", "peak_jy_per_beam")
+        }
 
 
 if __name__ == "__main__":
     results = {
         "demo": measure("demo"),
-        "m87": measure("image", data_file("visibilities/mojave.uvfits")),
+        "m87": measure("image", m87 := data_file("visibilities/mojave.uvfits")),
+        **{f"m87_{m}": measure("image", m87, "--method", m) for m in ("gan", "quantiles")},
     }
     print(results)
     record("job", results)

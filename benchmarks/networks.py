@@ -11,19 +11,21 @@ from common import first_and_later, image, meerkat_problem, record, run_peer, sn
 import jaxuq as uq
 
 CROPS = (4, 64, 64)
-PATIENCE = 12  # deepinv gets this times our first call, for each of its solvers
+PATIENCE = 15  # deepinv gets this times our first call, for each of its solvers
 
 
 def training_step(denoiser, batch):
-    """One Adam step on the squared error, through the library's own loop."""
-    loss = lambda model, key, truth: jnp.mean((model(truth + 1, 1.0) - truth) ** 2)
-    examples = lambda key: jax.random.choice(key, batch)
-    options = {"loss": loss, "optimizer": optax.adam(1e-5), "validation_size": 1, "progress": False}
-    run = lambda steps: uq.training.train(
-        jax.random.key(0), denoiser, examples, steps, batch=len(batch), **options
-    )
-    short, long = run(20).seconds, run(420).seconds
-    return {"first_s": short, "later_s": (long - short) / 400}
+    """One Adam step on the squared error."""
+    optimizer = optax.adam(1e-5)
+    loss = lambda model: jnp.mean((jax.vmap(model, (0, None))(batch + 1, 1.0) - batch) ** 2)
+
+    @jax.jit
+    def step(model, moments):
+        updates, moments = optimizer.update(jax.grad(loss)(model), moments)
+        return optax.apply_updates(model, updates), moments
+
+    moments = optimizer.init(denoiser)
+    return first_and_later(lambda: step(denoiser, moments))
 
 
 def main():
@@ -53,6 +55,7 @@ def main():
         arrays = {name(path): leaf for path, leaf in jax.tree.leaves_with_path(denoiser)}
         arrays |= {"truth": truth, "points": points, "data": data, "weight": weight}
         arrays |= {"noisy": noisy, "denoised": denoiser(noisy, 1.0), "batch": batch}
+        arrays |= {"shrink": denoiser.shrink}
         arrays |= {"sigma": method.sigma(observe()), "strength": method.method.prior.strength}
         arrays |= {"snr": ours["pnp"]["snr_db"] - 0.05, "seconds": PATIENCE * first}
         results["peers"] = run_peer(peers, "peer_networks.py", arrays)

@@ -16,6 +16,7 @@ class Denoiser(torch.nn.Module):
     def __init__(self, arrays):
         super().__init__()
         self.names = [name[9:-7] for name in arrays if name.endswith(".kernel")]
+        self.shrink = float(arrays["shrink"])
         self.layers = torch.nn.ModuleList()
         for name in self.names:
             kernel = torch.tensor(arrays[f"denoiser.{name}.kernel"]).permute(3, 2, 0, 1)
@@ -47,7 +48,8 @@ class Denoiser(torch.nn.Module):
         for scale in (2, 1, 0):
             features = skips[scale] + unfold(self.conv(f"unet.up[{scale}]", features))
             features = self.block(f"decoder[{scale}]", features)
-        return sigma * (x - unfold(0.7 * inputs[0] + self.conv("leave", features))).relu()
+        noise = unfold(0.7 * inputs[0] + self.conv("leave", features))
+        return sigma * (x - noise - self.shrink).relu()
 
 
 def fold(x):
@@ -98,7 +100,7 @@ def main(path):
     with torch.inference_mode():
         difference = np.abs(denoiser(noisy, 1.0).cpu().numpy() - problem["denoised"]).max()
         forward = median_time(lambda: denoiser(noisy, 1.0))
-    if difference > 0.02:
+    if difference > 0.005:
         raise SystemExit(f"the two denoisers differ by {difference} of the noise")
     results = {"torch": torch.__version__, "device": DEVICE, "forward_s": forward}
     results["deepinv"] = plug_and_play(problem, denoiser)

@@ -140,4 +140,5 @@ def _conditions(model: Any, example: Any) -> dict[str, Array]:
     if not keeps_record(model) or isinstance(example, dict):
         return {}
     parts = example if isinstance(example, tuple | list) else [example]
-    return model.conditions(*parts[: len(inspect.signature(model.conditions).parameters)])
+    count = len(inspect.signature(model.conditions).parameters)
+    return model.conditions(*parts[:count]) if len(parts) >= count else {}
