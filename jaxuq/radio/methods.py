@@ -165,4 +165,4 @@ METHODS: dict[str, Callable[[Setting], Method]] = {
     "unet": functools.partial(_network, "radio-unet"),
     "pnp": _plug_and_play,
 }
-DEFAULT = MODEL_BASED  # no network yet fits real VLBI data as closely
+DEFAULT = MODEL_BASED  # the GAN is as tight, but adds a faint glow where the array is blind
