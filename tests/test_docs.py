@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).parents[1] / "docs"
-PAGES = "library.md", "extending.md", "networks.md", "generative.md", "training.md"
+SLOW = [pytest.param(page, marks=pytest.mark.full) for page in ("generative.md", "training.md")]
+PAGES = "library.md", "extending.md", "networks.md", *SLOW
 
 
 @pytest.mark.parametrize("page", PAGES)

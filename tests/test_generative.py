@@ -37,7 +37,7 @@ def trained(loss, critic=None):
     ("loss", "has_critic"),
     [
         (RegularisedLoss(), True),
-        (None, False),
+        pytest.param(None, False, marks=pytest.mark.full),
         pytest.param(RegularisedLoss(3, tuned=False), False, marks=pytest.mark.full),
         pytest.param(CRPSLoss(tuned=True), True, marks=pytest.mark.full),
     ],

@@ -45,6 +45,7 @@ class Scaled:
         return uq.Estimate(self.gain * Dirty()(obs).image)
 
 
+@pytest.mark.full
 def test_bars_on_any_backbone_learn_its_error_and_leave_it_alone():
     """The backbone is the posterior mean here, and the posterior variance is 0.9."""
     sky = lambda key: 3 * jax.random.normal(key, (8, 8))

@@ -257,10 +257,8 @@ def test_the_gan_writes_a_cube_of_draws(file, result, tmp_path):
     assert (tmp_path / "samples.fits").read_text() == "mine"
 
 
-@pytest.mark.parametrize(
-    "method",
-    ["quantiles", *(pytest.param(m, marks=pytest.mark.full) for m in ("gunet", "unrolled", "pnp"))],
-)
+@pytest.mark.full
+@pytest.mark.parametrize("method", ["quantiles", "gunet", "unrolled", "pnp"])
 def test_other_methods(method):
     faint = 0.1 * visibilities() + 0.9 * noise()
     found = uq.radio.image(

@@ -115,17 +115,20 @@ def test_data_to_calibrated_interval_is_one_differentiable_function(is_shipped):
     def upper(bars, operator, weight, data):
         return bars(KEY, uq.Measurements(operator, data, weight).compress()).upper
 
-    def both(bars, operator, weight, data):
+    def both(bars, operator, weight, data, chosen):
         image, back = jax.vjp(lambda data: upper(bars, operator, weight, data), data)
-        return image, jnp.sum(back(jnp.ones(shape))[0] * data).real
+        return image, jnp.sum(back(chosen)[0] * data).real
 
-    stack = lambda *trees: jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
-    obs, batched = stack(*each), jax.jit(jax.vmap(both))
-    run = lambda gain: batched(stack(*calibrated), obs.operator, obs.weight, gain * obs.data)
+    alone = [bars(KEY, obs.compress(KEY)) for bars, obs in zip(calibrated, each, strict=True)]
+    levels = np.stack([abs(bars.center / obs.noise) for bars, obs in zip(alone, each, strict=True)])
+    # Widths jump at the edges of bands, which a finite difference must not cross.
+    chosen = np.float32((abs(levels[..., None] / [3, 10, 30, 100] - 1) > 0.05).all(axis=-1))
+    stack = lambda trees: jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
+    obs, batched = stack(each), jax.jit(jax.vmap(both))
+    run = lambda gain: batched(stack(calibrated), obs.operator, obs.weight, gain * obs.data, chosen)
     images, slopes = run(1)
-    for image, bars, one in zip(images, calibrated, each, strict=True):
-        assert error(image, bars(KEY, one.compress(KEY)).upper) < 1e-3
-    differences = (run(1.002)[0] - run(0.998)[0]).sum(axis=(1, 2)) / 0.004
+    assert error(images, [bars.upper for bars in alone]) < 1e-3
+    differences = np.sum(chosen * (run(1.002)[0] - run(0.998)[0]), axis=(1, 2)) / 0.004
     np.testing.assert_allclose(slopes, differences, rtol=0.03)
 
 
