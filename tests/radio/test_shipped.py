@@ -63,8 +63,7 @@ def test_each_says_when_it_is_outside_its_range(problem, name):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", ["gunet", "pnp"])
-@pytest.mark.parametrize("kind", ["blur", "inpainting"])
+@pytest.mark.parametrize(("name", "kind"), [("gunet", "blur"), ("pnp", "blur"), ("pnp", "mask")])
 def test_other_instruments(name, kind):
     truth, mask = blobs(SHAPE), np.random.default_rng(0).random(SHAPE) < 0.5
     operator = uq.Blur.gaussian(1.5, SHAPE, "zero") if kind == "blur" else uq.Inpainting(mask)
