@@ -60,6 +60,13 @@ def first_and_later(function, seconds=2.0):
     return {"first_s": first, "later_s": float(np.median(later))}
 
 
+def denoiser_arrays(denoiser):
+    """A `UNetDenoiser`, as peer_networks.py reads it."""
+    leaves = jax.tree.leaves_with_path(denoiser)
+    arrays = {"denoiser" + jax.tree_util.keystr(path): leaf for path, leaf in leaves}
+    return arrays | {"shrink": denoiser.shrink}
+
+
 def run_peer(python, script, arrays):
     """What `script` reports, run by the peers' Python on a file of these arrays."""
     with tempfile.TemporaryDirectory() as folder:

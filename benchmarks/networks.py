@@ -6,7 +6,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from common import first_and_later, image, meerkat_problem, record, run_peer, snr, timed
+from common import (
+    denoiser_arrays,
+    first_and_later,
+    image,
+    meerkat_problem,
+    record,
+    run_peer,
+    snr,
+    timed,
+)
 
 import jaxuq as uq
 
@@ -51,11 +60,9 @@ def main():
     results = {"jaxuq": ours}
     print(ours, flush=True)
     if peers:
-        name = lambda path: "denoiser" + jax.tree_util.keystr(path)
-        arrays = {name(path): leaf for path, leaf in jax.tree.leaves_with_path(denoiser)}
+        arrays = denoiser_arrays(denoiser)
         arrays |= {"truth": truth, "points": points, "data": data, "weight": weight}
         arrays |= {"noisy": noisy, "denoised": denoiser(noisy, 1.0), "batch": batch}
-        arrays |= {"shrink": denoiser.shrink}
         arrays |= {"sigma": method.sigma(observe()), "strength": method.method.prior.strength}
         arrays |= {"snr": ours["pnp"]["snr_db"] - 0.05, "seconds": PATIENCE * first}
         results["peers"] = run_peer(peers, "peer_networks.py", arrays)

@@ -8,7 +8,9 @@ from jaxuq.calibration.calibrate import calibrate
 from jaxuq.calibration.calibrated import BandOffsets, BandScales, Calibrated, Guarantee
 from jaxuq.calibration.rules import CRC, RCPS, images_needed
 from jaxuq.core.protocols import (
+    AnalysisPrior,
     Denoiser,
+    LocalPrior,
     Observation,
     Operator,
     Prior,
@@ -23,6 +25,10 @@ from jaxuq.core.pytree import pytree, static
 from jaxuq.core.results import Draws, Estimate, Interval
 from jaxuq.core.status import MethodFailed, Status
 from jaxuq.core.trained import Frozen, Trained
+from jaxuq.credible.local import LocalCredible, local_intervals
+from jaxuq.credible.pixel_errors import PixelErrors, pixel_errors
+from jaxuq.credible.region import Region, credible_region
+from jaxuq.credible.structure import Verdict, structure_test
 from jaxuq.defaults import reconstruct
 from jaxuq.intervals.heads import GaussianHead, QuantileHead, ResidualHead, SoftmaxHead
 from jaxuq.intervals.learned import LearnedBars
@@ -35,33 +41,47 @@ from jaxuq.operators.linear import Linear
 from jaxuq.operators.masked_fourier import MaskedFourier
 from jaxuq.operators.nufft import NUFFT
 from jaxuq.priors.gaussian import GaussianPrior
+from jaxuq.priors.input_convex import InputConvexNetwork
+from jaxuq.priors.learned_ridge import LearnedRidge
 from jaxuq.priors.multiscale import MultiscalePrior
 from jaxuq.priors.positive import Positive
+from jaxuq.priors.ridge import RidgePrior
+from jaxuq.priors.total_variation import TotalVariation
 from jaxuq.priors.wavelet import WaveletPrior
 from jaxuq.reconstructors.admm import ADMM
 from jaxuq.reconstructors.gunet import GUNet
 from jaxuq.reconstructors.map import MAP
 from jaxuq.reconstructors.plug_and_play import PnP
 from jaxuq.reconstructors.post_processing import PostProcessing
+from jaxuq.reconstructors.primal_dual import PrimalDual
 from jaxuq.reconstructors.proximal import FISTA, ForwardBackward
 from jaxuq.reconstructors.quasi_newton import LBFGS
 from jaxuq.reconstructors.unrolled import UnrolledADMM, UnrolledForwardBackward
 from jaxuq.samplers.bootstrap import Bootstrap
 from jaxuq.samplers.critic import Critic
+from jaxuq.samplers.devices import AcrossDevices
+from jaxuq.samplers.diffusion.guidance import DPS, AnnealedLangevin, MomentMatching, SplitGibbs
+from jaxuq.samplers.diffusion.sampler import Diffusion, sample_prior
+from jaxuq.samplers.empirical_bayes import Tuned, empirical_bayes
 from jaxuq.samplers.gan import GAN, Mean
+from jaxuq.samplers.gaussian import GaussianPosterior
 from jaxuq.samplers.generators import GUNetGenerator, UNetGenerator
+from jaxuq.samplers.langevin.samplers import MYULA, SKROCK, ULA, PnPULA, ProximalMALA
+from jaxuq.samplers.moments import Chains
+from jaxuq.samplers.nested import Evidence, evidence
 from jaxuq.samplers.transforms import Flip, Shelf, Shift, Turn
 from jaxuq.saving import load, save
 from jaxuq.shipped import pretrained
 
 if TYPE_CHECKING:
+    from jaxuq import numpyro as numpyro
     from jaxuq import radio, testing
     from jaxuq import training as training
 
 
 def __getattr__(name: str) -> Any:
     # On first use, since astropy takes as long to import as JAX.
-    if name in ("radio", "testing", "training"):
+    if name in ("numpyro", "radio", "testing", "training"):
         return importlib.import_module(f"jaxuq.{name}")
     raise AttributeError(f"module 'jaxuq' has no attribute {name!r}")
 
@@ -69,75 +89,108 @@ def __getattr__(name: str) -> Any:
 __all__ = [
     "ADMM",
     "CRC",
+    "DPS",
     "FISTA",
     "GAN",
     "LBFGS",
     "MAP",
+    "MYULA",
     "NUFFT",
     "RCPS",
+    "SKROCK",
+    "ULA",
+    "AcrossDevices",
+    "AnalysisPrior",
+    "AnnealedLangevin",
     "BandOffsets",
     "BandScales",
     "Blur",
     "Bootstrap",
     "Calibrated",
+    "Chains",
     "Compressed",
     "Critic",
     "Denoiser",
+    "Diffusion",
     "Draws",
     "Estimate",
+    "Evidence",
     "Flip",
     "ForwardBackward",
     "Frozen",
     "GUNet",
     "GUNetGenerator",
     "GaussianHead",
+    "GaussianPosterior",
     "GaussianPrior",
     "Guarantee",
     "Inpainting",
+    "InputConvexNetwork",
     "Interval",
     "LearnedBars",
+    "LearnedRidge",
     "Linear",
+    "LocalCredible",
+    "LocalPrior",
     "MaskedFourier",
     "Mean",
     "Measurements",
     "MethodFailed",
+    "MomentMatching",
     "MultiscalePrior",
     "Observation",
     "Operator",
+    "PixelErrors",
     "PnP",
+    "PnPULA",
     "Positive",
     "PostProcessing",
+    "PrimalDual",
     "Prior",
+    "ProximalMALA",
     "ProximalPrior",
     "QuantileHead",
     "Quantiles",
     "Reconstructor",
+    "Region",
     "ResidualHead",
+    "RidgePrior",
     "Rule",
     "Sampler",
     "Shelf",
     "Shift",
     "SmoothPrior",
     "SoftmaxHead",
+    "SplitGibbs",
     "Spread",
     "Status",
+    "TotalVariation",
     "Trained",
+    "Tuned",
     "Turn",
     "UNetGenerator",
     "Uncertainty",
     "UnrolledADMM",
     "UnrolledForwardBackward",
+    "Verdict",
     "WaveletPrior",
     "calibrate",
+    "credible_region",
+    "empirical_bayes",
+    "evidence",
     "images_needed",
     "load",
+    "local_intervals",
     "metrics",
     "networks",
+    "pixel_errors",
     "pretrained",
     "pytree",
     "radio",
     "reconstruct",
+    "sample_prior",
     "save",
     "static",
+    "structure_test",
     "testing",
 ]

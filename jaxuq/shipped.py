@@ -15,6 +15,8 @@ NAMES = (
     "radio-denoiser",
     "radio-gan",
     "radio-quantiles",
+    "radio-ridge",
+    "radio-score",
 )
 
 
@@ -22,8 +24,9 @@ def pretrained(name: str) -> Any:
     """A shipped model. `print(model.trained)` gives its card.
 
     "radio-gunet", "radio-unet" and "radio-unrolled" are Reconstructors, "radio-denoiser" is a
-    denoiser for `PnP`, "radio-gan" a Sampler and "radio-quantiles" an Uncertainty. They expect
-    images that are not negative.
+    denoiser for `PnP` and "radio-score" one for `Diffusion`, "radio-ridge" is a convex prior,
+    "radio-gan" a Sampler and "radio-quantiles" an Uncertainty. They expect images that are not
+    negative.
     """
     if name not in NAMES:
         raise ValueError(f"there is no model {name!r}; choose from {', '.join(NAMES)}")

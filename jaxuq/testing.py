@@ -89,7 +89,7 @@ def check_method(
 
     def run(method: Any, seen: Observation) -> Any:
         result = method(jax.random.key(0), seen) if takes_key else method(seen)
-        values = {k: v for k, v in vars(result).items() if k != "status"}
+        values = {k: v for k, v in vars(result).items() if k not in ("status", "moments")}
         return jax.tree.map(lambda v: jnp.where(result.status.ok, v, jnp.nan), values)
 
     method, checks = as_pytree(method), list(checks)

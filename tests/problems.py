@@ -37,6 +37,14 @@ def observe(operator, truth, weight, key=KEY, **options):
     )
 
 
+def ridge_prior(seed=0, size=(3, 5), strength=3.0, scale=2.0):
+    """Three random filters, with uneven knots and splines that need not pass through zero."""
+    rng = np.random.default_rng(seed)
+    filters, knots = rng.normal(size=(3, *size)) / 3, np.sort(rng.uniform(-1, 1, 5))
+    spline = np.cumsum(rng.uniform(0, 1, (3, 5)), axis=1) - 1.5
+    return uq.RidgePrior(filters, knots, spline, strength, scale)
+
+
 def identity(x):
     return x
 

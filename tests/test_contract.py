@@ -5,7 +5,8 @@ import itertools
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from problems import KEY, Dirty, blobs, error, observe, random_points
+from posteriors import Wiener
+from problems import KEY, Dirty, blobs, error, observe, random_points, ridge_prior
 
 import jaxuq as uq
 from jaxuq import testing
@@ -48,8 +49,22 @@ def calibrated(obs):
     return uq.calibrate(KEY, uq.Spread(bootstrap()), obs, truths)
 
 
+def inpainted(obs):
+    mask = np.zeros(obs.shape, bool)
+    mask[5:9, 6:9] = True
+    verdict = uq.structure_test(uq.credible_region(tight(CONVEX), obs), mask)
+    return uq.Estimate(verdict.surrogate, verdict.status)
+
+
+def pixel_errors(obs):
+    errors = uq.pixel_errors(uq.credible_region(tight(CONVEX), obs), order=2, levels=2)
+    return uq.Estimate(errors.scales, errors.status)
+
+
+VARIATION = uq.TotalVariation()
 WAVELETS = uq.WaveletPrior(order=2, levels=2)
 CONVEX = uq.MultiscalePrior(power=1.0)
+RIDGE = ridge_prior()
 # name: how to make it, whether it takes a key, and what it does not support
 METHODS = {
     "default": (lambda obs: uq.reconstruct, False, ()),
@@ -71,6 +86,35 @@ METHODS = {
     "gan": (lambda obs: uq.pretrained("radio-gan").with_draws(2), True, ()),
     "learned bars": (lambda obs: uq.pretrained("radio-quantiles"), True, ()),
     "plug-and-play": (lambda obs: uq.PnP(uq.pretrained("radio-denoiser")), False, ()),
+    "ridge": (lambda obs: tight(RIDGE), False, ("units",)),
+    "radio-ridge": (lambda obs: tight(uq.pretrained("radio-ridge")), False, ()),
+    "input-convex": (lambda obs: tight(uq.InputConvexNetwork(KEY, (4, 4))), False, ()),
+    "total variation": (lambda obs: uq.MAP(uq.Positive(VARIATION), tolerance=1e-4), False, ()),
+    "primal-dual": (lambda obs: uq.MAP(VARIATION, uq.PrimalDual(), tolerance=1e-4), False, ()),
+    "local ridge": (lambda obs: uq.LocalCredible(tight(RIDGE), 2), True, ("units",)),
+    "local wavelet": (lambda obs: uq.LocalCredible(tight(WAVELETS), 1), True, ()),
+    "structure": (lambda obs: inpainted, False, ()),
+    "pixel errors": (lambda obs: pixel_errors, False, ("grad",)),  # they jump with the threshold
+    "ula": (lambda obs: uq.ULA(uq.GaussianPrior(0.1), 8, thinning=30), True, ("units",)),
+    "myula": (lambda obs: uq.MYULA(uq.Positive(WAVELETS), 8, step=1.0, thinning=400), True, ()),
+    "skrock": (lambda obs: uq.SKROCK(uq.GaussianPrior(0.1), 8, quantiles=(0.5,)), True, ("units",)),
+    "skrock variation": (lambda obs: uq.SKROCK(VARIATION, 8, step=20.0, thinning=40), True, ()),
+    "mala": (lambda obs: uq.ProximalMALA(uq.GaussianPrior(0.1), 8), True, ("units", "grad")),
+    "pnp-ula": (lambda obs: uq.PnPULA(Wiener(0.1), 8, thinning=60), True, ("units",)),
+    "gaussian draws": (
+        lambda obs: uq.GaussianPosterior(uq.GaussianPrior(0.1), 2),
+        True,
+        ("units",),
+    ),
+    "annealed": (lambda obs: uq.Diffusion(uq.pretrained("radio-score"), 1, steps=60), True, ()),
+    **{
+        kind.__name__: (
+            lambda obs, kind=kind: uq.Diffusion(Wiener(0.1), 1, kind()),
+            True,
+            ("units",),
+        )
+        for kind in (uq.DPS, uq.MomentMatching, uq.SplitGibbs)
+    },
 }
 
 

@@ -6,7 +6,10 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).parents[1] / "docs"
-SLOW = [pytest.param(page, marks=pytest.mark.full) for page in ("generative.md", "training.md")]
+SLOW = [
+    pytest.param(page, marks=pytest.mark.full)
+    for page in ("generative.md", "training.md", "convex.md")
+]
 PAGES = "library.md", "extending.md", "networks.md", *SLOW
 
 

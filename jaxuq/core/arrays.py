@@ -25,6 +25,11 @@ def require_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
         raise ValueError(f"{name} has shape {jnp.shape(array)}, but {shape} is needed")
 
 
+def require_plane(shape: Any, user: str = "a network") -> None:
+    if len(shape) != 2:
+        raise ValueError(f"{user} takes one 2-D image, not shape {shape}; use jax.vmap for a batch")
+
+
 def require_count(name: str, value: Any, least: int = 1) -> None:
     if not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value}")
@@ -65,6 +70,21 @@ def filter_image(x: Array, response: Array) -> Array:
 def frequencies(shape: tuple[int, ...]) -> list[Array]:
     """Cycles per pixel along each axis, laid out as `fftn` and ready to broadcast."""
     return list(jnp.meshgrid(*map(jnp.fft.fftfreq, shape), indexing="ij", sparse=True))
+
+
+def window(x: Array, corner: Array, size: tuple[int, ...]) -> tuple[Array, Array]:
+    """The part of `size` rows and columns from `corner`, zero outside x; and where it is inside."""
+    rows, cols = (corner[axis] + np.arange(size[axis]) for axis in (0, 1))
+    inside = ((rows >= 0) & (rows < x.shape[0]))[:, None] & (cols >= 0) & (cols < x.shape[1])
+    part = x.at[rows[:, None], cols].get(mode="clip", wrap_negative_indices=False)
+    inside = jnp.broadcast_to(inside.reshape(*size, *[1] * (x.ndim - 2)), part.shape)
+    return jnp.where(inside, part, 0), inside
+
+
+def place(patch: Array, corner: Array, shape: tuple[int, ...]) -> Array:
+    """An empty image with `patch` at `corner`, less what overhangs it."""
+    room = jnp.zeros(np.add(shape, patch.shape), patch.dtype)
+    return lax.dynamic_update_slice(room, patch, list(corner))[: shape[0], : shape[1]]
 
 
 def vary_like(tree: Any, *others: Any) -> Any:

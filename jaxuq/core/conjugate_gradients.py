@@ -7,6 +7,7 @@ from jax import Array, lax
 
 from jaxuq.core.arrays import divide, dot, vary_like
 from jaxuq.core.loop import Stop, iterate
+from jaxuq.core.status import Status
 
 Map = Callable[[Array], Array]
 State = tuple[Array, Array, Array, Array]
@@ -14,11 +15,20 @@ State = tuple[Array, Array, Array, Array]
 CONVERGED = 1e-9  # of the first step's energy
 
 
-def conjugate_gradients(matvec: Map, b: Array, precondition: Map, stop: Stop) -> Array:
+def conjugate_gradients(
+    matvec: Map, b: Array, precondition: Map, stop: Stop
+) -> tuple[Array, Status]:
     """The x with matvec(x) = b."""
     unit, start = _start(b)
     step = lambda state: _step(matvec, precondition, state, 0)
-    return unit * iterate(step, start, stop, lambda state: state[0])[0][0]
+    state, status = iterate(step, start, stop, lambda state: state[0])
+    return unit * state[0], status
+
+
+def solve_implicitly(matvec: Map, b: Array, precondition: Map, stop: Stop) -> tuple[Array, Status]:
+    """The same, with derivatives in b and in what `matvec` holds."""
+    solve = lambda matvec, b: conjugate_gradients(matvec, b, precondition, stop)
+    return lax.custom_linear_solve(matvec, b, solve, symmetric=True, has_aux=True)
 
 
 def conjugate_gradient_steps(matvec: Map, b: Array, precondition: Map, steps: int) -> Array:

@@ -1,8 +1,11 @@
 """The one loop that every solver runs in, and the gradient through its result."""
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -50,11 +53,12 @@ def iterate(
 
     def advance(carry: Any) -> Any:
         state, count, _ = carry
-        more = jnp.minimum(jnp.maximum(count // 4, FIRST_CHECK), stop.max_steps - count)
+        window = jnp.maximum(count // 4, FIRST_CHECK)
+        more = jnp.minimum(window, stop.max_steps - count)
         after = lax.fori_loop(0, more, lambda _, s: vary_like(step(s), s), state)
         change = jnp.abs(image(after) - image(state)).sum()
         size = (jnp.abs(image(after)) + floor).sum()
-        settled = (change <= stop.tolerance * size) & ready(state)
+        settled = (change <= stop.tolerance * size) & ready(state) & (more == window)
         done = (settled & (stop.tolerance > 0)) | ~jnp.isfinite(change)
         return after, count + more, done
 
@@ -63,6 +67,42 @@ def iterate(
     state, _, done = lax.while_loop(unfinished, advance, start)
     diverged = ~jnp.isfinite(image(state)).all()
     return state, Status(diverged=diverged, step_limit=~done & (stop.tolerance > 0))
+
+
+def repeat_counted(
+    step: Callable[..., State], state: State, count: Any, limit: int, *given: Any
+) -> State:
+    """`step(index, state, *given)`, `count` times. That may be traced, and is at most `limit`.
+
+    Gradients pass, to `state` and `given`, in memory that grows as the root of `limit`.
+    """
+    return _repeat(step, limit, vary_like(state, count, given), count, given)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _repeat(step: Callable[..., Any], limit: int, state: Any, count: Array, given: Any) -> Any:
+    return lax.fori_loop(0, count, lambda i, s: vary_like(step(i, s, *given), s), state)
+
+
+@_repeat.defjvp
+def _repeat_derivative(step: Callable[..., Any], limit: int, primals: Any, tangents: Any) -> Any:
+    """Only a loop of fixed length can be transposed, so this one skips steps past the count."""
+    side, count = math.isqrt(limit - 1) + 1, primals[1]
+
+    def until_count(body: Callable[[Array, Any], Any], firsts: Array, state: Any) -> Any:
+        run = lambda state, first: vary_like(body(first, state), state)
+        skip = lambda state, first: (
+            lax.cond(first < count, run, lambda s, _: s, state, first),
+            None,
+        )
+        return lax.scan(jax.checkpoint(skip), state, firsts)[0]
+
+    def fixed(state: Any, given: Any) -> Any:
+        one = lambda index, state: step(index, state, *given)
+        chunk = lambda first, state: until_count(one, first + jnp.arange(side), state)
+        return until_count(chunk, side * jnp.arange(side), state)
+
+    return jax.jvp(fixed, primals[::2], tangents[::2])
 
 
 def implicit(

@@ -1,13 +1,17 @@
 """What each kind of object must offer. Anything with these members works with the rest."""
 
+from collections.abc import Callable
 from typing import Any, Protocol, Self, runtime_checkable
 
+import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxuq.core.results import Draws, Estimate, Interval
 
 Shape = tuple[int, ...]
+Line = Callable[[Array], tuple[Array, Array]]
+Lines = Callable[[Array, Array, Array], Line]
 
 
 class Operator(Protocol):
@@ -51,7 +55,8 @@ class SpectralOperator(Protocol):
 class Observation(Protocol):
     """Instrument, data and noise: all that an algorithm may see.
 
-    W holds the weights, 1 / variance of each real component of the data y.
+    W holds the weights, 1 / variance of each real component of the data y. If `normal` is a
+    convolution, declare `is_convolution = True`, and local credible intervals take a shortcut.
     """
 
     @property
@@ -87,6 +92,10 @@ class Observation(Protocol):
         """A Fourier-diagonal approximation of `normal`, laid out as `fftn` of an image."""
 
 
+def dirty_image(obs: Observation) -> Array:
+    return obs.residual(jnp.zeros(obs.shape, obs.dtype))
+
+
 class Denoiser(Protocol):
     """Removes white Gaussian noise of rms `sigma`, in the image's units."""
 
@@ -112,7 +121,11 @@ class Rule(Protocol):
 
 
 class Prior(Protocol):
-    """A density exp(-g(x)) on images. `MAP` needs it to be smooth, proximal or both."""
+    """A density exp(-g(x)) on images. `MAP` needs it to be of one of the next three kinds.
+
+    Credible regions need it to declare `is_convex = True`. If it has `terms(x)`, an array that sums
+    to g(x), they subtract those one by one, and so keep their digits on bright images.
+    """
 
     def potential(self, x: Array) -> Array:
         """g(x)."""
@@ -137,3 +150,31 @@ class SmoothPrior(Prior, Protocol):
 class ProximalPrior(Prior, Protocol):
     def prox(self, x: Array, step: ArrayLike) -> Array:
         """The z that minimises step g(z) + |z - x|^2 / 2."""
+
+
+@runtime_checkable
+class AnalysisPrior(Prior, Protocol):
+    """g(x) = h(K x), for a linear K and a convex h."""
+
+    def analyse(self, x: Array) -> Array:
+        """K x: images, stacked along the first axis."""
+
+    def synthesise(self, u: Array) -> Array:
+        """The transpose of K."""
+
+    def power(self, shape: Shape) -> Array:
+        """A Fourier-diagonal upper bound on K^T K, laid out as `fftn` of an image."""
+
+    def dual_prox(self, u: Array, step: ArrayLike) -> Array:
+        """The proximal map of h's conjugate. For a norm, the projection on its dual ball."""
+
+
+@runtime_checkable
+class LocalPrior(Prior, Protocol):
+    """A Prior that can tell how g changes with a small block, without a pass over the image."""
+
+    def lines(self, x: Array) -> Lines:
+        """`line(corner, offset, direction)(t)`: g(x + offset + t direction) - g(x) and its slope.
+
+        The two patches have their first pixel at `corner`, and are zero beyond the image.
+        """

@@ -15,6 +15,10 @@ ADVICE = {
     "step_limit": "the solver stopped at its step limit: raise max_steps or the tolerance",
     "outside_range": "the data are unlike those the model was trained on: compare "
     "model.conditions(obs) with model.trained, and use MAP or train it further",
+    "not_convex": "the prior is not convex, so its credible region has no known bound",
+    "empty_interval": "some blocks cannot be made even within the credible region, so their "
+    "intervals are empty, and NaN: use smaller blocks",
+    "not_mixed": "the chains have not mixed: look at r_hat, and raise max_thinning or use SKROCK",
 }
 
 
@@ -30,6 +34,9 @@ class Status:
     diverged: ArrayLike = False
     step_limit: ArrayLike = False
     outside_range: ArrayLike = False
+    not_convex: ArrayLike = False
+    empty_interval: ArrayLike = False
+    not_mixed: ArrayLike = False
 
     @classmethod
     def of(cls, *arrays: Array) -> "Status":

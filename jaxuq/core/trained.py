@@ -5,6 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from jaxuq.core.protocols import Observation
 from jaxuq.core.pytree import pytree, static
 from jaxuq.core.status import Status
 
@@ -37,3 +38,10 @@ class Trained:
     def __str__(self) -> str:
         lines = [f"{name}: {low:.3g} to {high:.3g}" for name, low, high in self.ranges]
         return "\n".join([self.card, *lines])
+
+
+def conditions_of(obs: Observation, dirty: Array) -> dict[str, Array]:
+    return {
+        "dirty peak over noise": jnp.abs(dirty).max() / obs.noise + 1,
+        "share of frequencies measured": 1 / jnp.mean(obs.spectrum() ** 2),
+    }

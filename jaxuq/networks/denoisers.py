@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import require_count
+from jaxuq.core.arrays import require_count, require_plane
 from jaxuq.core.pytree import assign, pytree, replace, require_positive, static
 from jaxuq.core.trained import Trained
 from jaxuq.networks.layers import (
@@ -18,7 +18,6 @@ from jaxuq.networks.layers import (
     fold,
     generator,
     pool,
-    require_plane,
     saturate,
     smooth,
     unfold,
@@ -80,6 +79,15 @@ class UNetDenoiser(Denoising):
         return replace(self, shrink=float(shrink))
 
     def _denoise(self, x: Array) -> Array:
+        return self.finish(rough(x) - self.correction(x))
+
+    def finish(self, x: Array) -> Array:
+        if self.nonnegative:
+            return jax.nn.relu(x - self.shrink)
+        return x - jnp.clip(x, -self.shrink, self.shrink) if self.shrink else x
+
+    def correction(self, x: Array, context: ArrayLike = 0) -> Array:
+        """The learned part of the noise, whose rms is 1. `context` joins the first features."""
         pyramid = [pool(x)]
         for scale, _ in enumerate(self.bands):
             pyramid.append(pool(pyramid[scale]))
@@ -93,11 +101,8 @@ class UNetDenoiser(Denoising):
 
         image, detail = fold(x), fold(x - smooth(x))
         inputs = saturate(detail), saturate(image / 2), *map(_compress, (detail, image))
-        features = self.unet(self.enter(jnp.concatenate(inputs, axis=-1)), add_band)
-        x -= unfold(0.7 * inputs[0] + self.leave(features), x.shape)[..., 0]
-        if self.nonnegative:
-            return jax.nn.relu(x - self.shrink)
-        return x - jnp.clip(x, -self.shrink, self.shrink) if self.shrink else x
+        features = self.unet(self.enter(jnp.concatenate(inputs, axis=-1)) + context, add_band)
+        return unfold(self.leave(features), x.shape)[..., 0]
 
 
 @pytree
@@ -135,6 +140,11 @@ class LipschitzDenoiser(Denoising):
         for layer in hidden:
             features = _sort_pairs(layer(features))
         return x - self.lipschitz * unfold(last(features), x.shape)[..., 0]
+
+
+def rough(x: Array) -> Array:
+    """What an untrained network makes of an image with noise of rms 1."""
+    return x - 0.7 * saturate(x - smooth(x))
 
 
 def _compress(x: Array) -> Array:

@@ -1,7 +1,6 @@
 """The parts that every network here is made of. Features are (rows, columns, channels)."""
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -112,10 +111,3 @@ def saturate(x: Array) -> Array:
 def positive(x: Array) -> Array:
     """A width or a gain: 1 at 0, and within a factor of 400 of that."""
     return jnp.exp(1.5 * saturate(x))
-
-
-def require_plane(shape: Any) -> None:
-    if len(shape) != 2:
-        raise ValueError(
-            f"networks take one 2-D image, not shape {shape}; use jax.vmap for a batch"
-        )

@@ -1,6 +1,6 @@
 """An observation reduced to what a linear-Gaussian likelihood needs."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -52,6 +52,7 @@ class Compressed:
     dof: Array
     bank: NoiseBank | None
     nonnegative: bool = static()
+    is_convolution: ClassVar[bool] = True
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -62,6 +62,10 @@ class Measurements:
         return self.precision.dtype
 
     @property
+    def is_convolution(self) -> bool:
+        return isinstance(self.operator, FourierOperator)
+
+    @property
     def weight(self) -> Array:
         return self.precision**2
 

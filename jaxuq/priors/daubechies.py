@@ -1,11 +1,11 @@
-"""One level of the orthonormal Daubechies transform, at any size."""
+"""The orthonormal Daubechies transform, at any size."""
 
 import functools
 import math
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 BLOCK = 32  # samples made by one small matrix product, which beats a convolution on every backend
 
@@ -19,6 +19,31 @@ def lowpass(order: int) -> np.ndarray:
     return taps.real * math.sqrt(2) / taps.real.sum()
 
 
+def decompose(x: Array, order: int, levels: int) -> list[Array]:
+    """The details of each level, finest first, with zeros at the smooth places; then the rest."""
+    bands = []
+    for _ in range(levels):
+        coefficients = transform(x, order)
+        bands.append(jnp.where(_is_smooth(x.shape), 0, coefficients))
+        x = lax.slice(coefficients, (0,) * x.ndim, x.shape, (2,) * x.ndim)
+    return [*bands, x]
+
+
+def compose(bands: list[Array], order: int) -> Array:
+    """The inverse of `decompose`."""
+    *details, x = bands
+    for band in reversed(details):
+        for axis in range(x.ndim):
+            x = jnp.repeat(x, 2, axis)
+        merged = jnp.where(_is_smooth(band.shape), x[tuple(map(slice, band.shape))], band)
+        x = transform(merged, order, inverse=True)
+    return x
+
+
+def _is_smooth(shape: tuple[int, ...]) -> Array:
+    return functools.reduce(jnp.logical_and, [i % 2 == 0 for i in jnp.indices(shape, sparse=True)])
+
+
 def transform(x: Array, order: int, *, inverse: bool = False) -> Array:
     """Along every axis, the smooth coefficients at even places and the details at odd ones.
 
@@ -26,10 +51,14 @@ def transform(x: Array, order: int, *, inverse: bool = False) -> Array:
     orthonormal, and counts as smooth.
     """
     for _ in range(x.ndim):
-        even = len(x) - len(x) % 2
-        done = _filter_first_axis(x[:even], order, inverse) if even else x[:0]
-        x = jnp.moveaxis(jnp.concatenate([done, x[even:]]), 0, -1)
+        x = jnp.moveaxis(transform_first_axis(x, order, inverse), 0, -1)
     return x
+
+
+def transform_first_axis(x: Array, order: int, inverse: bool = False) -> Array:
+    even = len(x) - len(x) % 2
+    done = _filter_first_axis(x[:even], order, inverse) if even else x[:0]
+    return jnp.concatenate([done, x[even:]])
 
 
 def _filter_first_axis(x: Array, order: int, inverse: bool) -> Array:

@@ -1,10 +1,12 @@
 """The Gaussian prior, whose posterior is known exactly."""
 
+from typing import ClassVar
+
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import dot, filter_image, require_shape
+from jaxuq.core.arrays import filter_image, require_shape
 from jaxuq.core.protocols import Observation, Shape
 from jaxuq.core.pytree import assign, pytree, replace, require_positive
 
@@ -17,13 +19,18 @@ class GaussianPrior:
     """
 
     variance: Array
+    is_convex: ClassVar[bool] = True
+    is_proper: ClassVar[bool] = True
 
     def __init__(self, variance: ArrayLike) -> None:
         require_positive(variance=variance)
         assign(self, variance=jnp.asarray(variance, float))
 
     def potential(self, x: Array) -> Array:
-        return dot(x, self.gradient(x)) / 2
+        return self.terms(x).sum()
+
+    def terms(self, x: Array) -> Array:
+        return self._filter(x, jnp.sqrt(self.curvature(x.shape))) ** 2 / 2
 
     def gradient(self, x: Array) -> Array:
         return self._filter(x, self.curvature(x.shape))

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import frequencies
+from jaxuq.core.arrays import frequencies, require_plane
 from jaxuq.core.protocols import Observation, Shape
 from jaxuq.core.pytree import is_traced, pytree, replace, require_positive
 
@@ -57,14 +57,23 @@ class MultiscalePrior:
         if {np.shape(self.slopes), np.shape(self.knees)} not in ({()}, {(LEVELS + 1,)}):
             raise ValueError(f"give {LEVELS + 1} slopes and {LEVELS + 1} knees, or neither")
 
-    @jax.jit
+    @property
+    def is_convex(self) -> Any:
+        xp = jnp if is_traced(self.power) else np
+        return xp.asarray(self.power).min() >= 1
+
     def potential(self, x: Array) -> Array:
+        return self.terms(x).sum()
+
+    @jax.jit
+    def terms(self, x: Array) -> Array:
         slopes, knees, powers = self._settings()
-        sums = [
-            jnp.expm1(power / 2 * jnp.log1p(sum(part**2 for part in band))).sum()
-            for band, power in zip(_analyse(x, knees), powers, strict=True)
+        factors = PIXEL_AREA * slopes * knees / powers
+        bands = [
+            factor * jnp.expm1(power / 2 * jnp.log1p(sum(part**2 for part in band)))
+            for band, factor, power in zip(_analyse(x, knees), factors, powers, strict=True)
         ]
-        return jnp.sum(PIXEL_AREA * slopes * knees * jnp.stack(sums) / powers)
+        return jnp.concatenate(bands, axis=None)
 
     @jax.jit
     def gradient(self, x: Array) -> Array:
@@ -108,7 +117,7 @@ class MultiscalePrior:
 
 def _analyse(x: Array, knees: Array) -> list[list[Array]]:
     """The parts of each band, in units of its knee."""
-    _require_image(x.shape)
+    require_plane(x.shape, "MultiscalePrior")
     bands = []
     for level in range(LEVELS):
         x = x if level < 2 else lax.slice(x, (0, 0), x.shape, (2, 2))
@@ -138,7 +147,7 @@ def _stencils(x: Array, stencils: Sequence[np.ndarray], level: int) -> list[Any]
 
 def _band_powers(shape: Shape) -> list[Array]:
     """The squared frequency response of each band."""
-    _require_image(shape)
+    require_plane(shape, "MultiscalePrior")
     powers, smooth = [], jnp.ones(())
     for level in range(LEVELS):
         a, b = (jnp.sin(jnp.pi * 2**level * f) ** 2 for f in frequencies(shape))
@@ -149,8 +158,3 @@ def _band_powers(shape: Shape) -> list[Array]:
 
 def _total(terms: Iterable[Array]) -> Array:
     return functools.reduce(jnp.add, terms)
-
-
-def _require_image(shape: Shape) -> None:
-    if len(shape) != 2:
-        raise ValueError(f"MultiscalePrior needs an image of two axes, not {shape}")

@@ -19,6 +19,14 @@ class Positive:
     def __init__(self, prior: Any = None) -> None:
         assign(self, prior=prior.prior if isinstance(prior, Positive) else prior)
 
+    @property
+    def is_convex(self) -> Any:
+        return self.prior is None or getattr(self.prior, "is_convex", False)
+
+    @property
+    def is_proper(self) -> bool:
+        return getattr(self.prior, "is_proper", False)
+
     def potential(self, x: Array) -> Array:
         inside = 0 if self.prior is None else self.prior.potential(x)
         return jnp.where((x >= 0).all(), inside, jnp.inf)

@@ -1,7 +1,7 @@
 """Sparsity in an orthonormal wavelet basis."""
 
 import functools
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +10,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxuq.core.arrays import divide, frequencies
-from jaxuq.core.protocols import Observation
+from jaxuq.core.protocols import Lines, Observation
 from jaxuq.core.pytree import pytree, replace, require_positive, static
-from jaxuq.priors.daubechies import transform
+from jaxuq.priors.daubechies import compose, decompose
+from jaxuq.priors.wavelet_lines import wavelet_lines
 
 THRESHOLD = 1.0  # the automatic strength, in SDs of the noise that reaches a level
 LEAST_SENSITIVITY = 0.1
@@ -30,6 +31,8 @@ class WaveletPrior:
     strength: Any = None
     order: int = static(default=8)
     levels: int = static(default=4)
+    is_convex: ClassVar[bool] = True
+    is_proper: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require_positive(strength=self.strength, levels=self.levels)
@@ -38,30 +41,22 @@ class WaveletPrior:
         if not 1 <= self.order <= MAX_ORDER:
             raise ValueError(f"order must be from 1 to {MAX_ORDER}, not {self.order}")
 
-    @jax.jit
     def potential(self, x: Array) -> Array:
-        sums = []
-        for _ in range(self.levels):
-            coefficients = transform(x, self.order)
-            sums.append(jnp.where(_is_smooth(x.shape), 0, jnp.abs(coefficients)).sum())
-            x = _smooth_part(coefficients)
-        return jnp.sum(self._strengths * jnp.stack([*sums, jnp.abs(x).sum()]))
+        return self.terms(x).sum()
+
+    @jax.jit
+    def terms(self, x: Array) -> Array:
+        bands = zip(self._strengths, decompose(x, self.order, self.levels), strict=True)
+        return jnp.concatenate([strength * jnp.abs(band) for strength, band in bands], axis=None)
 
     @jax.jit
     def prox(self, x: Array, step: ArrayLike) -> Array:
-        thresholds = step * self._strengths
+        # What thresholding takes away is small, so a bright image keeps its digits.
+        bands = zip(step * self._strengths, decompose(x, self.order, self.levels), strict=True)
+        return x - compose([jnp.clip(band, -limit, limit) for limit, band in bands], self.order)
 
-        def excess(x: Array, level: int) -> Array:
-            """What thresholding takes away. It is small, so a bright image keeps its digits."""
-            if level == self.levels:
-                return jnp.clip(x, -thresholds[level], thresholds[level])
-            coefficients = transform(x, self.order)
-            coarse = _spread(excess(_smooth_part(coefficients), level + 1), x.shape)
-            details = jnp.clip(coefficients, -thresholds[level], thresholds[level])
-            merged = jnp.where(_is_smooth(x.shape), coarse, details)
-            return transform(merged, self.order, inverse=True)
-
-        return x - excess(x, 0)
+    def lines(self, x: Array) -> Lines:
+        return wavelet_lines(x, self.order, self._strengths)
 
     def adapt(self, obs: Observation) -> "WaveletPrior":
         if self.strength is not None:
@@ -80,20 +75,3 @@ class WaveletPrior:
         if self.strength is None:
             raise ValueError("the prior has no strength yet: give one, or call adapt(obs)")
         return jnp.broadcast_to(jnp.asarray(self.strength), self.levels + 1)
-
-
-def _is_smooth(shape: tuple[int, ...]) -> Array:
-    return functools.reduce(jnp.logical_and, [i % 2 == 0 for i in jnp.indices(shape, sparse=True)])
-
-
-def _smooth_part(coefficients: Array) -> Array:
-    return jax.lax.slice(
-        coefficients, (0,) * coefficients.ndim, coefficients.shape, (2,) * coefficients.ndim
-    )
-
-
-def _spread(coarse: Array, shape: tuple[int, ...]) -> Array:
-    """Put smooth coefficients back at the even places."""
-    for axis in range(len(shape)):
-        coarse = jnp.repeat(coarse, 2, axis)
-    return coarse[tuple(map(slice, shape))]

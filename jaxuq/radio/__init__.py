@@ -2,6 +2,7 @@
 
 from jaxuq.radio.arrays import Layout, meerkat_like, tracks, visible, vla_like, vlbi_like
 from jaxuq.radio.beam import Beam
+from jaxuq.radio.coordinates import sky_mask
 from jaxuq.radio.demonstration import demo
 from jaxuq.radio.examples import Examples, Skies
 from jaxuq.radio.fits_skies import read_skies
@@ -29,6 +30,7 @@ __all__ = [
     "read",
     "read_skies",
     "simulate_sky",
+    "sky_mask",
     "tracks",
     "visible",
     "vla_like",

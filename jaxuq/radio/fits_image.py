@@ -1,6 +1,5 @@
 """FITS images with the cards that CASA, CARTA and DS9 expect."""
 
-import math
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from astropy.io import fits
 from astropy.time import Time
+
+from jaxuq.radio.coordinates import axis_cards, celestial_cards
 
 if TYPE_CHECKING:
     from jaxuq.radio.sky_image import SkyImage
@@ -27,28 +28,18 @@ CONTENT = {
 def fits_image(result: "SkyImage", name: str) -> fits.PrimaryHDU:
     """One of the result's images, with axes RA, Dec, frequency (if known) or draw, and Stokes."""
     vis, pixels = result.visibilities, getattr(result, name).astype(np.float32)
-    about, cell = vis.header, math.degrees(result.cell)
-    ra, dec = np.degrees(vis.phase_center or (0, 0)).tolist()
+    about = vis.header
     spectral = [("FREQ", about.frequency, about.bandwidth or 1, 1, "Hz")] if about.frequency else []
-    axes = [
-        ("RA---SIN", ra, -cell, pixels.shape[-1] // 2 + 1, "deg"),
-        ("DEC--SIN", dec, cell, pixels.shape[-2] // 2 + 1, "deg"),
-        # CARTA opens four axes at most.
-        *([("SAMPLE", 1, 1, 1, "")] if pixels.ndim == 3 else spectral),
-        ("STOKES", 1, 1, 1, ""),
-    ]
+    # CARTA opens four axes at most.
+    axes = [*([("SAMPLE", 1, 1, 1, "")] if pixels.ndim == 3 else spectral), ("STOKES", 1, 1, 1, "")]
     cards: dict[str, Any] = {"BTYPE": "Intensity", "BUNIT": "Jy/pixel"}
     if name != "model":
         beam = np.degrees([result.beam.major, result.beam.minor, result.beam.angle]).tolist()
         cards |= {"BUNIT": "Jy/beam", "BMAJ": beam[0], "BMIN": beam[1], "BPA": beam[2]}
-    for number, (kind, value, step, pixel, unit) in enumerate(axes, 1):
-        cards |= {f"CTYPE{number}": kind, f"CRVAL{number}": float(value)}
-        cards |= {f"CDELT{number}": float(step), f"CRPIX{number}": float(pixel)}
-        cards |= {f"CUNIT{number}": unit}
+    cards |= celestial_cards(vis, pixels.shape, result.cell)
+    for number, axis in enumerate(axes, 3):
+        cards |= axis_cards(number, *axis)
     cards |= {
-        "RADESYS": about.frame,
-        "EQUINOX": about.equinox,
-        "LONPOLE": 180.0,  # the default turns the image over at the north pole
         "SPECSYS": "TOPOCENT" if about.frequency else None,
         "RESTFRQ": about.frequency,
         "DATE-OBS": about.date,
@@ -70,7 +61,7 @@ def fits_image(result: "SkyImage", name: str) -> fits.PrimaryHDU:
     if vis.phase_center is None:
         notes.append("The phase centre was not given, so positions are only relative.")
 
-    hdu = fits.PrimaryHDU(pixels.reshape((1,) * (len(axes) - pixels.ndim) + pixels.shape))
+    hdu = fits.PrimaryHDU(pixels.reshape((1,) * (2 + len(axes) - pixels.ndim) + pixels.shape))
     hdu.header.update({key: value for key, value in cards.items() if value is not None})
     for line in (line for note in notes for line in textwrap.wrap(note, 72)):
         hdu.header.add_comment(line)

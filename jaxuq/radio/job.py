@@ -19,6 +19,7 @@ from jaxuq.core.arrays import require_count
 from jaxuq.core.protocols import Rule, Uncertainty
 from jaxuq.core.pytree import replace
 from jaxuq.core.status import MethodFailed
+from jaxuq.defaults import default_prior
 from jaxuq.observations.convolution import Convolution
 from jaxuq.observations.measurements import Measurements
 from jaxuq.radio.angles import format_angle
@@ -103,7 +104,7 @@ def image(
     while True:
         size = view.obs.shape[0]
         say(f"fitting {size} x {size} pixels of {format_angle(cell)} to {len(vis.data)} samples")
-        fit = fit_noise(fit_key, view.obs, fixed_steps(view.obs, STEPS[0]), BANK)
+        fit = fit_noise(fit_key, view.obs, fixed_steps(default_prior(view.obs), STEPS[0]), BANK)
         outside, reach = emission_outside(fit.measurements, fit.model)
         outside = 0 if fit.is_noiseless else outside
         larger = [n for n in sizes if n > size and n >= 1.05 * reach]

@@ -61,8 +61,8 @@ class Restored:
         return Interval(self.target(bars.center), widen(bars.below), widen(bars.above), bars.status)
 
 
-def fixed_steps(obs: Observation, steps: int) -> MAP:
-    return MAP(default_prior(obs), tolerance=0, max_steps=steps)
+def fixed_steps(prior: Any, steps: int) -> MAP:
+    return MAP(prior, tolerance=0, max_steps=steps)
 
 
 def run(
@@ -113,14 +113,14 @@ def _bootstrap(setting: Setting, solve: Reconstructor, draws: int, refine: Any =
     return Method(setting.spread(sampler(draws)), lambda _, obs: solve(obs), sampler)
 
 
-def _model_based(setting: Setting) -> Method:
-    solver = functools.partial(fixed_steps, setting.fit.compressed)
-    return _bootstrap(setting, solver(_steps_needed(setting)), DRAWS, solver(DRAW_STEPS))
+def _by_map(prior: Any, setting: Setting) -> Method:
+    solver = functools.partial(fixed_steps, prior)
+    return _bootstrap(setting, solver(_steps_needed(prior, setting)), DRAWS, solver(DRAW_STEPS))
 
 
-def _steps_needed(setting: Setting) -> int:
+def _steps_needed(prior: Any, setting: Setting) -> int:
     obs = setting.fit.compressed
-    restored = lambda steps: setting.restore(fixed_steps(obs, steps)(obs).image) / obs.noise
+    restored = lambda steps: setting.restore(fixed_steps(prior, steps)(obs).image) / obs.noise
     before = np.asarray(restored(STEPS[0]))
     for steps in STEPS[:-1]:
         after = np.asarray(restored(2 * steps))
@@ -159,10 +159,11 @@ def _center(method: Any, key: Array, obs: Observation) -> Estimate:
 METHODS: dict[str, Callable[[Setting], Method]] = {
     "gan": _generative,
     "quantiles": _quantiles,
-    MODEL_BASED: _model_based,
+    MODEL_BASED: lambda setting: _by_map(default_prior(setting.fit.compressed), setting),
     "gunet": functools.partial(_network, "radio-gunet"),
     "unrolled": functools.partial(_network, "radio-unrolled"),
     "unet": functools.partial(_network, "radio-unet"),
     "pnp": _plug_and_play,
+    "ridge": lambda setting: _by_map(pretrained("radio-ridge"), setting),
 }
 DEFAULT = MODEL_BASED  # the GAN is as tight, but adds a faint glow where the array is blind

@@ -13,8 +13,9 @@ from jaxuq.core.pytree import replace, require_positive
 from jaxuq.core.trained import Trained
 from jaxuq.intervals.heads import QuantileHead
 from jaxuq.intervals.learned import LearnedBars
-from jaxuq.networks import UNetDenoiser
+from jaxuq.networks import ScoreNetwork, UNetDenoiser
 from jaxuq.networks.denoisers import Denoising
+from jaxuq.priors.learned_ridge import LearnedRidge
 from jaxuq.radio.examples import Examples, Skies
 from jaxuq.reconstructors.gunet import GUNet
 from jaxuq.reconstructors.post_processing import PostProcessing
@@ -34,6 +35,7 @@ class Stage(NamedTuple):
     prepare: Callable[[Any], Any] = lambda model: model
     loss: Any = None
     finish: Callable[[Any], Any] = lambda model: model
+    noise: tuple[float, float] = (2, 3e3)  # for a denoiser, the range of the peak over sigma
 
 
 def _passes(count: int) -> Callable[[GUNet], GUNet]:
@@ -84,6 +86,11 @@ RECIPES: dict[str, tuple[Callable[[Array], Any], list[Stage]]] = {
         lambda key: LearnedBars(key, pretrained("radio-gunet"), QuantileHead()),
         [Stage(2500, 2, 64, (3e-3, 0))],
     ),
+    "radio-ridge": (_new(LearnedRidge), [Stage(1200, 4, 64, (5e-3, 0))]),
+    "radio-score": (
+        lambda key: ScoreNetwork.from_denoiser(pretrained("radio-denoiser")),
+        [Stage(9000, 4, 64, (3e-3, 0), noise=(0.1, 3e4))],
+    ),
 }
 DATA = (
     "Trained only on jaxuq's simulated radio skies; a reconstructor saw each through a new random "
@@ -110,7 +117,7 @@ def train_model(name: str, out: Any, *, length: float = 1, progress: bool = True
         run = train(
             jax.random.key(number),
             model,
-            Noisy(skies) if isinstance(model, Denoising) else Examples(skies),
+            Noisy(skies, stage.noise) if isinstance(model, Denoising) else Examples(skies),
             steps,
             batch=stage.batch,
             loss=stage.loss,

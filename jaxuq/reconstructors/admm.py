@@ -9,10 +9,10 @@ from jax import Array, lax
 from jaxuq.core.arrays import filter_image, require_count, vary_like
 from jaxuq.core.conjugate_gradients import conjugate_gradient_steps
 from jaxuq.core.loop import Stop, implicit, iterate
-from jaxuq.core.protocols import Observation
+from jaxuq.core.protocols import Observation, dirty_image
 from jaxuq.core.pytree import pytree, require_positive, static
 from jaxuq.core.status import Status
-from jaxuq.reconstructors.gradients import brightness, dirty_image
+from jaxuq.reconstructors.gradients import brightness
 from jaxuq.reconstructors.problem import FLOOR, Problem
 
 COOLING = 0.8  # of the step's excess, each step
@@ -51,7 +51,7 @@ class ADMM:
         def advance(state: _State) -> _State:
             # Long steps first, which place bright sources. The dual variables shrink with them.
             (x, w, dual), size = state.point, state.excess * final
-            v, dual = fixed.backward(w, dual, size)
+            v, (dual,) = fixed.backward(w, dual[None], size)
             x += resolve(fixed.obs, spectrum, 2 * v - w - x + size * fixed.descent(x), size, steps)
             excess = jnp.maximum(cooling * state.excess, 1)
             shrink = jnp.sqrt(excess / state.excess)
@@ -65,7 +65,7 @@ class ADMM:
 
         def defect(point: Array) -> Array:
             x, w, dual = point
-            v, after = problem.backward(w, dual, size)
+            v, (after,) = problem.backward(w, dual[None], size)
             return jnp.stack([x + w - 2 * v - size * problem.descent(x), v - x, dual - after])
 
         def solve(matvec: Callable[[Array], Array], b: Array) -> Array:
@@ -78,7 +78,7 @@ class ADMM:
             return iterate(step, jnp.zeros_like(b), stop, lambda z: z[0])[0]
 
         _, w, dual = implicit(defect, state.point, solve)
-        return problem.backward(w, dual, size)[0], status
+        return problem.backward(w, dual[None], size)[0], status
 
     def step_size(self, problem: Problem) -> Array:
         if self.step is not None:

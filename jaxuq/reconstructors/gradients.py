@@ -71,10 +71,6 @@ class Weighting:
         return filter_image(image, (self.spectrum * self.filters[1])[np.ix_(rows, cols)])
 
 
-def dirty_image(obs: Observation) -> Array:
-    return obs.residual(jnp.zeros(obs.shape, obs.dtype))
-
-
 def brightness(obs: Observation, dirty: Array) -> Array:
     """Roughly the image's peak over the noise, and at least 1."""
     return jnp.abs(filter_image(dirty / obs.noise, 1 / (obs.spectrum() + 1))).max() + 1

@@ -4,16 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxuq.core.arrays import vary_like
-from jaxuq.core.protocols import Observation
+from jaxuq.core.arrays import require_plane, vary_like
+from jaxuq.core.protocols import Observation, dirty_image
 from jaxuq.core.results import Estimate
 from jaxuq.core.status import Status
-from jaxuq.core.trained import Trained
-from jaxuq.networks.layers import require_plane
-from jaxuq.reconstructors.gradients import dirty_image
+from jaxuq.core.trained import Trained, conditions_of
 
 
 class Learned:
@@ -42,13 +39,6 @@ class Learned:
 
     def _iterates(self, obs: Observation, dirty: Array) -> Array:
         raise NotImplementedError
-
-
-def conditions_of(obs: Observation, dirty: Array) -> dict[str, Array]:
-    return {
-        "dirty peak over noise": jnp.abs(dirty).max() / obs.noise + 1,
-        "share of frequencies measured": 1 / jnp.mean(obs.spectrum() ** 2),
-    }
 
 
 def repeat(

@@ -8,15 +8,25 @@ from jax import Array, lax
 
 from jaxuq.core.arrays import require_shape, vary_like
 from jaxuq.core.loop import Stop
-from jaxuq.core.protocols import Observation, Prior, ProximalPrior, SmoothPrior
+from jaxuq.core.protocols import AnalysisPrior, Observation, Prior, ProximalPrior, SmoothPrior
 from jaxuq.core.pytree import assign, pytree
 from jaxuq.core.results import Estimate
 from jaxuq.core.status import Status
+from jaxuq.core.trained import Trained
 from jaxuq.priors.positive import Positive
 from jaxuq.reconstructors.admm import ADMM
+from jaxuq.reconstructors.primal_dual import PrimalDual
 from jaxuq.reconstructors.problem import Problem, Solver
 from jaxuq.reconstructors.proximal import FISTA
 from jaxuq.reconstructors.quasi_newton import LBFGS
+
+# The priors that each takes, in order of preference.
+SOLVERS: dict[type, Any] = {
+    LBFGS: SmoothPrior,
+    FISTA: (SmoothPrior, ProximalPrior, AnalysisPrior),
+    ADMM: ProximalPrior,
+    PrimalDual: (ProximalPrior, AnalysisPrior),
+}
 
 
 @pytree
@@ -40,15 +50,7 @@ class MAP:
         tolerance: float | None = None,
         max_steps: int = 20_000,
     ) -> None:
-        inner = prior.prior if isinstance(prior, Positive) else prior
-        is_smooth = inner is None or isinstance(inner, SmoothPrior)
-        if not is_smooth and not isinstance(inner, ProximalPrior):
-            raise TypeError(f"{type(inner).__name__} is neither a SmoothPrior nor a ProximalPrior")
-        if isinstance(solver, LBFGS) and not is_smooth:
-            raise TypeError(f"LBFGS needs a smooth prior; use FISTA for {type(inner).__name__}")
-        if isinstance(solver, ADMM) and not isinstance(inner, ProximalPrior | None):
-            raise TypeError(f"ADMM needs a proximal prior; use LBFGS for {type(inner).__name__}")
-        solver = solver or (LBFGS() if is_smooth else FISTA())
+        solver = _solver_for(_inner(prior), solver)
         tolerance = solver.tolerance if tolerance is None else tolerance
         assign(self, prior=prior, solver=solver, stop=Stop(tolerance, max_steps))
 
@@ -60,8 +62,23 @@ class MAP:
     @jax.jit
     def _solve(self, obs: Observation, start: Array) -> Estimate:
         unit = lax.stop_gradient(obs.noise)
-        problem, start = vary_like(
-            (Problem.of(obs, self.prior, unit), lax.stop_gradient(start).astype(obs.dtype) / unit)
-        )
-        image, status = self.solver(problem, problem.project(start), lax.stop_gradient(self.stop))
+        start, stop = lax.stop_gradient((start.astype(obs.dtype) / unit, self.stop))
+        problem, start, stop = vary_like((Problem.of(obs, self.prior, unit), start, stop))
+        image, status = self.solver(problem, problem.project(start), stop)
+        if getattr(inner := _inner(self.prior), "trained", Trained()).ranges:
+            status |= inner.trained.status(inner.conditions(obs))
         return Estimate(image * unit, status | Status.of(image * unit))
+
+
+def _inner(prior: Any) -> Any:
+    return prior.prior if isinstance(prior, Positive) else prior
+
+
+def _solver_for(prior: Any, solver: Solver | None) -> Solver:
+    able = [kind for kind, needs in SOLVERS.items() if prior is None or isinstance(prior, needs)]
+    name = type(prior).__name__
+    if not able:
+        raise TypeError(f"{name} is neither a SmoothPrior, a ProximalPrior nor an AnalysisPrior")
+    if isinstance(solver, tuple(SOLVERS)) and not isinstance(solver, tuple(able)):
+        raise TypeError(f"{type(solver).__name__} cannot solve with {name}; use {able[0].__name__}")
+    return solver or able[0]()

@@ -6,15 +6,41 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxuq.core.arrays import divide, dot, vary_like
-from jaxuq.core.protocols import Observation
+from jaxuq.core.arrays import divide, dot, filter_image, vary_like
+from jaxuq.core.protocols import Observation, Shape
+from jaxuq.core.pytree import pytree
 
 STEPS = 30
 SAFETY = 1.02  # the estimate converges from below
 
 
+@pytree
+class Whitened:
+    """R (normal + extra) R, where `extra` and R^2 = `response` are Fourier-diagonal.
+
+    Its norm says how far a step preconditioned by `response` may go.
+    """
+
+    obs: Observation
+    extra: Array
+    response: Array
+
+    @property
+    def shape(self) -> Shape:
+        return self.obs.shape
+
+    @property
+    def dtype(self) -> Any:
+        return self.obs.dtype
+
+    def normal(self, x: Array) -> Array:
+        half = jnp.sqrt(self.response)
+        data = filter_image(self.obs.normal(filter_image(x, half)), half)
+        return data + filter_image(x, self.extra * self.response)
+
+
 @jax.custom_jvp
-def operator_norm(obs: Observation) -> Array:
+def operator_norm(obs: Observation | Whitened) -> Array:
     """An upper estimate of the largest eigenvalue of `obs.normal`."""
     return SAFETY * jnp.linalg.eigvalsh(_lanczos(obs)[0], symmetrize_input=False)[-1]
 
@@ -29,7 +55,7 @@ def _derivative(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return SAFETY * values[-1], SAFETY * jax.jvp(quotient, primals, tangents)[1]
 
 
-def _lanczos(obs: Observation) -> tuple[Array, Array]:
+def _lanczos(obs: Observation | Whitened) -> tuple[Array, Array]:
     """The lower triangle of the operator in a Krylov basis, and that basis."""
 
     def step(carry: tuple[Array, Array, Array], _: None) -> tuple[tuple, tuple[Array, ...]]:

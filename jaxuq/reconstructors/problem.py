@@ -4,14 +4,16 @@ from typing import Any, ClassVar, Protocol
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
+from jaxuq.core.arrays import divide, vary_like
 from jaxuq.core.loop import Stop
-from jaxuq.core.protocols import Observation, Prior
+from jaxuq.core.protocols import AnalysisPrior, Observation, Prior
 from jaxuq.core.pytree import pytree, static
 from jaxuq.core.status import Status
 from jaxuq.priors.positive import Positive
 
+ASCENT_STEPS = 3
 FLOOR = 0.5  # times the noise: empty sky never settles relative to itself
 
 
@@ -39,17 +41,29 @@ class Problem:
         return jnp.zeros_like(x) if self.prior is None else self.prior.gradient(x)
 
     def backward(self, x: Array, dual: Array, size: Array) -> tuple[Array, Array]:
-        """The proximal map of the prior with its constraint, and the constraint's dual variable.
+        """The proximal map of the prior with its constraint, and the dual variable that finds it.
 
-        Two proximal maps do not compose. One round of Dykstra's method a step, with its dual
-        variable carried along, has the exact minimiser as its fixed point.
+        Two proximal maps do not compose, and that of h(K x) has no closed form. A little work on
+        the dual each step, with its variable carried along, has the exact minimiser as fixed point.
         """
         if self.prior is None:
             return self.project(x), 0 * dual
+        if isinstance(self.prior, AnalysisPrior):
+            return self._backward_by_ascent(x, dual, size)
         if not self.positive:
             return self.prior.prox(x, size), 0 * dual
-        free = self.prior.prox(x - dual, size) + dual
-        return self.project(free), free - self.project(free)
+        free = self.prior.prox(x - dual[0], size) + dual[0]  # Dykstra's method
+        return self.project(free), (free - self.project(free))[None]
+
+    def first_dual(self, x: Array) -> Array:
+        return 0 * (self.prior.analyse(x) if isinstance(self.prior, AnalysisPrior) else x[None])
+
+    def _backward_by_ascent(self, x: Array, dual: Array, size: Array) -> tuple[Array, Array]:
+        prior, step = self.prior, divide(1, size * self.prior.power(x.shape).max())
+        image = lambda u: self.project(x - size * prior.synthesise(u))
+        ascend = lambda _, u: prior.dual_prox(u + step * prior.analyse(image(u)), step)
+        u = lax.fori_loop(0, ASCENT_STEPS, ascend, vary_like(dual / size, x, prior))
+        return image(u), size * u
 
     def project(self, x: Array) -> Array:
         return jax.nn.relu(x) if self.positive else x

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxuq.core.arrays import dot, vary_like
 from jaxuq.core.loop import Stop, implicit, iterate
-from jaxuq.core.protocols import ProximalPrior
+from jaxuq.core.protocols import AnalysisPrior, ProximalPrior
 from jaxuq.core.pytree import pytree
 from jaxuq.core.status import Status
 from jaxuq.reconstructors.operator_norm import operator_norm
@@ -16,7 +16,7 @@ from jaxuq.reconstructors.problem import FLOOR, Problem
 
 COOLING = 0.97  # of the prior's excess strength, each step
 
-Point = tuple[Array, Array]  # the image, and the dual variable of positivity
+Point = tuple[Array, Array]  # the image, and the dual variable of `Problem.backward`
 
 
 class _State(NamedTuple):
@@ -41,20 +41,20 @@ class FISTA:
     def __call__(self, problem: Problem, start: Array, stop: Stop) -> tuple[Array, Status]:
         size = self.step_size(problem)  # a denoiser's fixed point moves with it
         fixed, fixed_size = lax.stop_gradient((problem, size))
-        first = vary_like((start, jnp.zeros_like(start)), problem)
+        first = vary_like((start, fixed.first_dual(start)), problem)
         step = lambda point, boost: _step(fixed, point, fixed_size, boost)
         point, status = self._run(step, first, _boost(fixed, start), stop, FLOOR)
 
         def solve(matvec: Callable[[Array], Array], b: Array) -> Array:
-            step = lambda p, _: tuple(jnp.stack(p) - matvec(jnp.stack(p)) + b)
-            return jnp.stack(self._run(step, (b[0], b[1]), jnp.ones(()), stop, 0)[0])
+            step = lambda p, _: _split(_join(p) - matvec(_join(p)) + b)
+            return _join(self._run(step, _split(b), jnp.ones(()), stop, 0)[0])
 
-        change = lambda p: p - jnp.stack(_step(problem, (p[0], p[1]), size, 1))
-        return implicit(change, jnp.stack(point), solve)[0], status
+        change = lambda p: p - _join(_step(problem, _split(p), size, 1))
+        return implicit(change, _join(point), solve)[0], status
 
     def step_size(self, problem: Problem) -> Array:
         lipschitz = operator_norm(problem.obs)
-        if problem.prior is not None and not isinstance(problem.prior, ProximalPrior):
+        if problem.prior is not None and not _has_backward(problem):
             lipschitz += problem.prior.curvature(problem.obs.shape).max()
         return (1 if self.accelerated else 1.8) / lipschitz
 
@@ -85,16 +85,28 @@ class ForwardBackward(FISTA):
     accelerated: ClassVar[bool] = False
 
 
+def _join(point: Point) -> Array:
+    return jnp.concatenate([point[0][None], point[1]])
+
+
+def _split(stack: Array) -> Point:
+    return stack[0], stack[1:]
+
+
+def _has_backward(problem: Problem) -> bool:
+    return isinstance(problem.prior, ProximalPrior | AnalysisPrior)
+
+
 def _step(problem: Problem, point: Point, size: Array, boost: Array | int) -> Point:
     x, dual = point
     descent = problem.descent(x)
-    if not isinstance(problem.prior, ProximalPrior):
+    if not _has_backward(problem):
         return problem.project(x + size * (descent - problem.prior_gradient(x))), 0 * dual
     return problem.backward(x + size * descent, dual, size * boost)
 
 
 def _boost(problem: Problem, start: Array) -> Array:
     """A strength at which the prior holds back a few per cent of the first step's peak."""
-    if not isinstance(problem.prior, ProximalPrior):
+    if not _has_backward(problem):
         return jnp.ones(())
     return jnp.maximum(0.03 * jnp.abs(problem.descent(start)).max(), 1)

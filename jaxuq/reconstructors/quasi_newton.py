@@ -82,7 +82,7 @@ class LBFGS:
             return jnp.where(free, problem.prior_gradient(inside) - problem.descent(inside), x)
 
         def solve(matvec: Callable[[Array], Array], b: Array) -> Array:
-            inside = conjugate_gradients(matvec, b * free, precondition(stride), stop)
+            inside = conjugate_gradients(matvec, b * free, precondition(stride), stop)[0]
             return jnp.where(free, inside, b)
 
         return implicit(condition, state.x, solve), status
@@ -114,7 +114,7 @@ def _advance(problem: Problem, state: _State, free: Array, precondition: _Precon
     direction = problem.project(state.x - direction) - state.x
     normal = problem.obs.normal(direction)
     slope = dot(state.gradient, direction)
-    length = jnp.clip(divide(-slope, dot(direction, normal)), 0, 1)
+    length = jnp.clip(divide(-slope, jnp.maximum(dot(direction, normal), -slope)), 0, 1)
     move = length * direction
     x, descent = problem.project(state.x + move), state.descent - length * normal
     gradient = problem.prior_gradient(x) - descent

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxuq.core.protocols import Observation
+from jaxuq.core.protocols import Observation, dirty_image
 from jaxuq.core.pytree import assign, pytree
 from jaxuq.networks.layers import Conv, fold, generator, smooth
 from jaxuq.networks.unet import UNet
-from jaxuq.reconstructors.gradients import Weighting, dirty_image, initial_damping
+from jaxuq.reconstructors.gradients import Weighting, initial_damping
 
 
 @pytree

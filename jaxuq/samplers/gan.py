@@ -9,13 +9,11 @@ from jax import Array
 
 from jaxuq.core.arrays import require_count, require_shape
 from jaxuq.core.backend import map_images
-from jaxuq.core.protocols import Observation, Sampler
+from jaxuq.core.protocols import Observation, Sampler, dirty_image
 from jaxuq.core.pytree import as_pytree, assign, pytree, replace, require_arguments, static
 from jaxuq.core.results import Draws, Estimate
 from jaxuq.core.status import Status
-from jaxuq.core.trained import Trained
-from jaxuq.reconstructors.gradients import dirty_image
-from jaxuq.reconstructors.learned import conditions_of
+from jaxuq.core.trained import Trained, conditions_of
 
 
 @pytree

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.protocols import Observation
+from jaxuq.core.arrays import require_plane
+from jaxuq.core.protocols import Observation, dirty_image
 from jaxuq.core.pytree import assign, pytree
 from jaxuq.core.trained import Frozen
 from jaxuq.networks.layers import (
@@ -18,10 +19,9 @@ from jaxuq.networks.layers import (
     fold,
     generator,
     positive,
-    require_plane,
     saturate,
 )
-from jaxuq.reconstructors.gradients import Weighting, dirty_image
+from jaxuq.reconstructors.gradients import Weighting
 from jaxuq.reconstructors.gunet import GUNet, Point, State
 from jaxuq.reconstructors.post_processing import PostProcessing
 

@@ -8,7 +8,12 @@ if not all(map(importlib.util.find_spec, ("optax", "orbax"))):
 from jaxuq.training.examples import Crops, Noisy, Through
 from jaxuq.training.generative import CRPSLoss, RegularisedLoss
 from jaxuq.training.loop import train
-from jaxuq.training.losses import DenoisingLoss, reconstruction_loss
+from jaxuq.training.losses import (
+    DenoisingLoss,
+    prior_loss,
+    reconstruction_loss,
+    score_matching_loss,
+)
 from jaxuq.training.optimizer import muon
 from jaxuq.training.run import Run
 
@@ -21,6 +26,8 @@ __all__ = [
     "Run",
     "Through",
     "muon",
+    "prior_loss",
     "reconstruction_loss",
+    "score_matching_loss",
     "train",
 ]

@@ -80,19 +80,30 @@ class Through:
 
 @pytree
 class Noisy:
-    """`(key) -> (noisy, sigma, truth)`, with the image's peak over sigma log-uniform in a range."""
+    """`(key) -> (noisy, sigma, truth)`, with the image's peak over sigma log-uniform in a range.
+
+    If the range `sigma` is given, sigma itself is log-uniform in it, whatever the image.
+    """
 
     images: Images
     peak_to_sigma: tuple[float, float]
+    sigma: tuple[float, float] | None
 
-    def __init__(self, images: Images, peak_to_sigma: tuple[float, float] = (2, 3e3)) -> None:
-        require_positive(peak_to_sigma=peak_to_sigma)
-        assign(self, images=as_pytree(images), peak_to_sigma=peak_to_sigma)
+    def __init__(
+        self,
+        images: Images,
+        peak_to_sigma: tuple[float, float] = (2, 3e3),
+        *,
+        sigma: tuple[float, float] | None = None,
+    ) -> None:
+        require_positive(peak_to_sigma=peak_to_sigma, sigma=sigma)
+        assign(self, images=as_pytree(images), peak_to_sigma=peak_to_sigma, sigma=sigma)
 
     def __call__(self, key: Array) -> tuple[Array, Array, Array]:
         image_key, level_key, noise_key = jax.random.split(key, 3)
         truth = self.images(image_key)
-        sigma = peak_of(truth) / _log_uniform(level_key, *self.peak_to_sigma)
+        level = _log_uniform(level_key, *(self.sigma or self.peak_to_sigma))
+        sigma = level if self.sigma else peak_of(truth) / level
         return truth + sigma * jax.random.normal(noise_key, truth.shape), sigma, truth
 
 

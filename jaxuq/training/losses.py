@@ -11,6 +11,11 @@ from jaxuq.core.protocols import Observation
 from jaxuq.core.pytree import pytree, static
 from jaxuq.intervals.learned import LearnedBars
 from jaxuq.networks.lipschitz import reflection_norm
+from jaxuq.networks.score import ScoreNetwork
+from jaxuq.priors.learned import LearnedPrior
+from jaxuq.priors.multiscale import MultiscalePrior
+from jaxuq.priors.positive import Positive
+from jaxuq.reconstructors.map import MAP
 from jaxuq.samplers.gan import GAN
 from jaxuq.training.generative import CRPSLoss
 
@@ -18,6 +23,7 @@ BEST = 3e-5  # relative squared error: an easy example stops counting at 45 dB
 FAINT = 0.3  # the weight of the error on a logarithmic scale
 MISFIT = 0.05  # the weight of chi-squared
 QUIET = 0.02  # times the noise's variance: a smaller error stops counting
+START_STEPS, PRIOR_STEPS = 200, 60
 MARGIN = 0.05  # under 1, for the squared norm
 
 
@@ -28,9 +34,12 @@ def default_loss(model: Any, key: Array, example: Any) -> Array:
             "from Noisy; for any others, give a loss"
         )
     if len(example) == 3:
-        return DenoisingLoss()(model, key, example)
+        loss = score_matching_loss if isinstance(model, ScoreNetwork) else DenoisingLoss()
+        return loss(model, key, example)
     if isinstance(model, LearnedBars):
         return model.loss(*example)
+    if isinstance(model, LearnedPrior):
+        return prior_loss(model, key, example)
     return (CRPSLoss() if isinstance(model, GAN) else reconstruction_loss)(model, key, example)
 
 
@@ -49,6 +58,18 @@ def reconstruction_loss(model: Any, _key: Array, example: tuple[Observation, Arr
     weights = np.arange(1, len(images) + 1, dtype=np.float32) ** 3
     misfit = 10 * jnp.log10(jnp.maximum(obs.chi2(images[-1]) / obs.dof, 1))
     return jnp.sum(errors * weights / weights.sum()) / (1 + FAINT) + MISFIT * misfit
+
+
+def prior_loss(prior: LearnedPrior, key: Array, example: tuple[Observation, Array]) -> Array:
+    """`reconstruction_loss` of the MAP image, with its implicit gradient.
+
+    That gradient blames the prior for whatever the solver left undone, and training then goes
+    astray. So the solver starts from the image of a prior that is cheap to converge.
+    """
+    cheap = Positive(MultiscalePrior()) if prior.nonnegative else MultiscalePrior()
+    start = MAP(cheap, tolerance=0, max_steps=START_STEPS)(example[0]).image
+    solve = MAP(prior, tolerance=0, max_steps=PRIOR_STEPS)
+    return reconstruction_loss(lambda obs: solve(obs, start), key, example)
 
 
 @pytree
@@ -70,6 +91,12 @@ class DenoisingLoss:
         between = truth + jax.random.uniform(place_key) * (noisy - truth)
         norm = reflection_norm(start_key, denoiser, between, sigma, self.power_steps)
         return loss + self.penalty * jax.nn.relu(norm**2 - (1 - MARGIN))
+
+
+def score_matching_loss(denoiser: Any, _key: Array, example: tuple[Array, Array, Array]) -> Array:
+    """The mean of (sigma score + Z)^2 (Vincent 2011). Only its minimiser is the true score."""
+    noisy, sigma, truth = example
+    return jnp.mean(((denoiser(noisy, sigma) - truth) / sigma) ** 2)
 
 
 def _decibels(images: Array, truth: Array) -> Array:

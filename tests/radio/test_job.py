@@ -258,7 +258,7 @@ def test_the_gan_writes_a_cube_of_draws(file, result, tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("method", ["quantiles", "gunet", "unrolled", "pnp"])
+@pytest.mark.parametrize("method", ["quantiles", "gunet", "unrolled", "pnp", "ridge"])
 def test_other_methods(method):
     faint = 0.1 * visibilities() + 0.9 * noise()
     found = uq.radio.image(

@@ -1,0 +1,1 @@
+"""Uncertainty from one MAP image, where the negative log posterior is convex."""

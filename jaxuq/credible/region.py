@@ -1,0 +1,119 @@
+"""The credible region about a MAP image (Pereyra 2017)."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxuq.core.arrays import dot, require_shape
+from jaxuq.core.protocols import Observation, Prior
+from jaxuq.core.pytree import is_traced, pytree, replace, static
+from jaxuq.core.results import Estimate
+from jaxuq.core.status import Status
+from jaxuq.priors.lines import rise
+from jaxuq.reconstructors.map import MAP
+from jaxuq.reconstructors.problem import Problem
+
+THRESHOLDS = ("pereyra", "gamma")
+
+
+@pytree
+class Region:
+    """The images whose U = chi2 / 2 + g is at most `allowance` over that of the MAP image.
+
+    They hold at least 1 - alpha of the posterior.
+    """
+
+    problem: Problem  # the noise is the unit of this and the next two
+    center: Array
+    descent: Array  # of the data term, there
+    unit: Array
+    status: Status
+    allowance: float = static()
+
+    @property
+    def image(self) -> Array:
+        """The MAP image."""
+        return self.center * self.unit
+
+    @jax.jit
+    def excess(self, x: Array) -> Array:
+        """U(x) - U(image). It is summed from differences, so U's own size costs no digits."""
+        require_shape("the image", x, self.center.shape)
+        # As a move, since dividing `image` by the unit would not give `center` to the last bit.
+        return self.excess_after((x - self.image) / self.unit) + jnp.where(
+            self.problem.positive & (x < 0).any(), jnp.inf, 0
+        )
+
+    def contains(self, x: Array) -> Array:
+        return self.excess(x) <= self.allowance
+
+    def excess_after(self, move: Array) -> Array:
+        """The same, for a move in units of the noise, and without the constraint."""
+        data = dot(move, self.problem.obs.normal(move) / 2 - self.descent)
+        return data + rise(self.problem.prior, self.center, self.center + move)
+
+
+def credible_region(
+    prior: Prior | MAP, obs: Observation, alpha: float = 0.01, *, threshold: str = "pereyra"
+) -> Region:
+    """Find the MAP image, and a region about it that holds at least 1 - alpha of the posterior.
+
+    Args:
+        prior: A convex prior, or a `MAP` of one if you wish to choose its solver.
+        threshold: "pereyra", or "gamma", which is the sharpest that holds for every convex U.
+
+    Raises:
+        ValueError: The prior is not convex, or the MAP has a fixed number of steps.
+        MethodFailed: The MAP did not converge. Under a JAX transformation only the status says so.
+    """
+    method = convex_map(prior)
+    limit = allowance(math.prod(obs.shape), alpha, threshold)
+    estimate = method(obs)
+    if not is_traced(estimate):
+        replace(estimate.status, outside_range=False).check()
+    return replace(_about(estimate, method.prior, obs), allowance=limit)
+
+
+@jax.jit
+def _about(estimate: Estimate, prior: Any, obs: Observation) -> Region:
+    problem, center = Problem.of(obs, prior, obs.noise), estimate.image / obs.noise
+    status = estimate.status | Status(not_convex=jnp.logical_not(prior.is_convex))
+    return Region(problem, center, problem.descent(center), obs.noise, status, 0.0)
+
+
+def convex_map(prior: Prior | MAP) -> MAP:
+    method = prior if isinstance(prior, MAP) else MAP(prior)
+    is_convex, tolerance = getattr(method.prior, "is_convex", False), method.stop.tolerance
+    if not is_traced(is_convex) and not is_convex:
+        raise ValueError(
+            "a credible region is bounded only for a convex prior, and this one is not: use "
+            "MultiscalePrior(power=1), or declare is_convex = True on a convex prior of your own"
+        )
+    if not is_traced(tolerance) and float(tolerance) == 0:
+        raise ValueError("a credible region needs a converged MAP, so a tolerance above 0")
+    return method
+
+
+def allowance(unknowns: int, alpha: float, threshold: str = "pereyra") -> float:
+    """A bound on the 1 - alpha quantile of U - min U under the posterior, for any convex U."""
+    require_level(alpha, threshold)
+    if threshold == "gamma":
+        from scipy.special import gammainccinv  # slow to import
+
+        return float(gammainccinv(unknowns, alpha))
+    if alpha <= 4 * math.exp(-unknowns / 3):
+        raise ValueError(
+            f"Pereyra's threshold does not hold for {unknowns} pixels at alpha {alpha}; use "
+            'threshold="gamma"'
+        )
+    return unknowns + math.sqrt(16 * unknowns * math.log(3 / alpha))
+
+
+def require_level(alpha: float, threshold: str) -> None:
+    if threshold not in THRESHOLDS:
+        raise ValueError(f"threshold must be one of {', '.join(THRESHOLDS)}, not {threshold!r}")
+    if is_traced(alpha) or not 0 < alpha < 1:
+        raise ValueError(f"alpha must be a plain number between 0 and 1, not {alpha}")

@@ -1,0 +1,1 @@
+"""Sampling by reversing the addition of noise, with a denoiser as the prior."""

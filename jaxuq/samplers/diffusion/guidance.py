@@ -1,0 +1,193 @@
+"""Ways to bring the data into the reverse diffusion. None is exact; each says how it errs."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxuq.core.arrays import divide, dot, filter_image, require_count, root, vary_like
+from jaxuq.core.conjugate_gradients import conjugate_gradient_steps
+from jaxuq.core.pytree import pytree, require_positive, static
+from jaxuq.reconstructors.admm import resolve
+
+
+@pytree
+class Model:
+    """Prior and likelihood, with the noise as the unit."""
+
+    denoiser: Any
+    obs: Any
+    spectrum: Array
+    unit: Array
+
+    def denoise(self, x: Array, sigma: Array) -> Array:
+        return self.denoiser(self.unit * x, self.unit * sigma) / self.unit
+
+
+def reverse_step(key: Array, x: Array, goal: Array, sigma: Array, lower: Array) -> Array:
+    """From noise level sigma to `lower`, where `goal` is x + sigma^2 score."""
+    share = 1 - (lower / sigma) ** 2
+    noise = jnp.where(lower > 0, sigma * jnp.sqrt(share), 0) * jax.random.normal(
+        key, x.shape, x.dtype
+    )
+    return x + share * (goal - x) + noise
+
+
+class Guidance:
+    """A state is a stack of images, of which the first is the draw."""
+
+    steps: ClassVar[int]  # by default
+
+    def start(self, x: Array) -> Array:
+        return x[None]
+
+    def __call__(self, key: Array, model: Model, state: Array, sigma: Array, lower: Array) -> Array:
+        return reverse_step(key, state[0], self.goal(key, model, state[0], sigma), sigma, lower)[
+            None
+        ]
+
+    def goal(self, key: Array, model: Model, x: Array, sigma: Array) -> Array:
+        """The mean of the image, given x and the data."""
+        raise NotImplementedError
+
+
+@pytree
+class AnnealedLangevin(Guidance):
+    """Langevin steps on prior and likelihood, both blurred by the current noise (Remy et al. 2023).
+
+    It is exact in the limit of many steps. With few, it settles between distant modes while the
+    data are still blurred, so their weights lean toward the prior's.
+    """
+
+    step: float = 0.8  # times sigma^2; near 1 it becomes unstable
+    inner_steps: int = static(default=8)  # of conjugate gradients, for the blurred likelihood
+    steps: ClassVar[int] = 500
+
+    def __post_init__(self) -> None:
+        require_positive(step=self.step)
+        require_count("inner_steps", self.inner_steps)
+
+    def start(self, x: Array) -> Array:
+        return jnp.stack([x, 0 * x, 0 * x])
+
+    def __call__(self, key: Array, model: Model, state: Array, sigma: Array, lower: Array) -> Array:
+        # The blurred likelihood pulls x toward z, the data term's proximal point. Solving for that
+        # from the last z, which fits the data, makes a rough solution lag rather than blow up.
+        x, z, before = state
+        defect = x - z + sigma**2 * model.obs.residual(z)
+        z += resolve(model.obs, model.spectrum, defect, sigma**2, self.inner_steps)
+        # The second term follows the cooling, so that what the data do not see never lags.
+        length = self.step + (1 - (lower / sigma) ** 2) / 2
+        # Each noise serves two steps (Leimkuhler and Matthews 2013), so that x holds as much of it
+        # as the denoiser is told.
+        white = jax.random.normal(key, x.shape, x.dtype)
+        kick = lower * jnp.sqrt(self.step / 2) * (white + before)
+        return jnp.stack([x + length * (model.denoise(x, sigma) + z - 2 * x) + kick, z, white])
+
+
+@pytree
+class DPS(Guidance):
+    """Diffusion posterior sampling (Chung et al. 2023): the likelihood of the denoised image.
+
+    It ignores how uncertain that image is, so it overfits the data and its draws are too narrow.
+    A step too long for the data term is shortened, in place of the paper's weight to be tuned.
+    """
+
+    steps: ClassVar[int] = 400
+
+    def __call__(self, key: Array, model: Model, state: Array, sigma: Array, lower: Array) -> Array:
+        denoised, transpose = jax.vjp(lambda x: model.denoise(x, sigma), state[0])
+        residual, fall = model.obs.residual(denoised), sigma**2 - lower**2
+        direction = divide(residual, lax.stop_gradient(jnp.abs(residual).max()))
+        curvature = divide(dot(direction, model.obs.normal(direction)), dot(direction, direction))
+        pull = transpose(residual)[0] * fall / (1 + fall * curvature)
+        return reverse_step(key, state[0], denoised, sigma, lower)[None] + pull
+
+
+@pytree
+class MomentMatching(Guidance):
+    """Take the image, given the noisy one, as Gaussian with the denoiser's covariance (Rozet 2024).
+
+    It is exact for a Gaussian prior. For others it merges the modes while they overlap, and a
+    learned covariance need not be positive. Each inner step is a backward pass of the denoiser.
+    """
+
+    inner_steps: int = static(default=4)
+    steps: ClassVar[int] = 150
+
+    def __post_init__(self) -> None:
+        require_count("inner_steps", self.inner_steps)
+
+    def goal(self, key: Array, model: Model, x: Array, sigma: Array) -> Array:
+        denoised, transpose = jax.vjp(lambda x: model.denoise(x, sigma), x)
+        covariance = lambda v: sigma**2 * transpose(v)[0]
+        probe = jax.random.normal(jax.random.fold_in(key, 1), x.shape, x.dtype)
+        variance = lax.stop_gradient(jnp.abs(dot(probe, covariance(probe))) / x.size)
+
+        def search(residual: Array) -> tuple[Array, Array]:
+            v = filter_image(residual, 1 / (1 + variance * model.spectrum))
+            move = covariance(v)
+            return move, v + model.obs.normal(move)
+
+        return denoised + _least_residual(search, model.obs.residual(denoised), self.inner_steps)
+
+
+@pytree
+class SplitGibbs(Guidance):
+    """Draw z given x and the data, then x given z by a short diffusion (Wu et al. 2024).
+
+    At level sigma, x has the posterior of data whose noise is raised by sigma^2 A A^T, so it is
+    exact in the limit. It spends `inner_steps` denoiser calls on each move, and so mixes slowly.
+    """
+
+    inner_steps: int = static(default=6)
+    steps: ClassVar[int] = 150
+
+    def __post_init__(self) -> None:
+        require_count("inner_steps", self.inner_steps)
+
+    def start(self, x: Array) -> Array:
+        return jnp.stack([0 * x, 0 * x])
+
+    def __call__(self, key: Array, model: Model, state: Array, sigma: Array, lower: Array) -> Array:
+        (x, z), (key, *keys) = state, jax.random.split(key, self.inner_steps + 1)
+        # A trapezoidal Langevin step leaves a Gaussian exactly invariant, and with this length all
+        # but forgets the last z. Unlike perturbing the data, it needs no noise from the instrument.
+        guess = 1 + sigma**2 * model.spectrum
+        matvec = lambda v: filter_image(v, guess) + v + sigma**2 * model.obs.normal(v)
+        noise = sigma * filter_image(jax.random.normal(key, x.shape, x.dtype), jnp.sqrt(guess))
+        force = x - z + sigma**2 * model.obs.residual(z) + noise
+        z += 2 * conjugate_gradient_steps(matvec, force, lambda v: filter_image(v, 1 / guess), 8)
+
+        def down(x: Array, given: Any) -> tuple[Array, None]:
+            key, sigma, lower = given
+            return reverse_step(key, x, model.denoise(x, sigma), sigma, lower), None
+
+        levels = sigma * jnp.linspace(1, 0, self.inner_steps + 1) ** 1.5
+        return jnp.stack([lax.scan(down, z, (jnp.stack(keys), levels[:-1], levels[1:]))[0], z])
+
+
+def _least_residual(search: Callable[[Array], tuple[Array, Array]], b: Array, steps: int) -> Array:
+    """GMRES, as generalised conjugate residuals. `search` gives a move and its effect on b."""
+    unit = lax.stop_gradient(jnp.abs(b).max())
+
+    def step(carry: tuple[Array, Array, Array], index: Array) -> Any:
+        total, residual, found = carry
+        pair = jnp.stack(search(residual))
+        size = dot(pair[1], pair[1])
+        pair -= jnp.tensordot(
+            jax.vmap(dot, (0, None))(found[:, 1], pair[1]), found, 1, precision="highest"
+        )
+        # Once solved, the rest is rounding error, and must not be scaled up.
+        pair = divide(pair, root(dot(pair[1], pair[1]) + 1e-6 * size))
+        length = dot(residual, pair[1])
+        return (
+            total + length * pair[0],
+            residual - length * pair[1],
+            found.at[index].set(pair),
+        ), None
+
+    first = 0 * b, divide(b, unit), jnp.zeros((steps, 2, *b.shape), b.dtype)
+    return unit * lax.scan(step, vary_like(first), jnp.arange(steps))[0][0]

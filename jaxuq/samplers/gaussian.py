@@ -1,0 +1,72 @@
+"""Exact draws from a Gaussian posterior (Papandreou and Yuille 2010)."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxuq.core.arrays import filter_image, require_count
+from jaxuq.core.backend import map_images
+from jaxuq.core.conjugate_gradients import solve_implicitly
+from jaxuq.core.loop import Stop
+from jaxuq.core.progress import report
+from jaxuq.core.protocols import Observation
+from jaxuq.core.pytree import assign, pytree, static
+from jaxuq.core.results import Draws
+from jaxuq.core.status import Status
+from jaxuq.priors.gaussian import GaussianPrior
+
+
+@pytree
+class GaussianPosterior:
+    """The Sampler that perturbs data and prior, and solves by conjugate gradients.
+
+    Draws are exact and independent, and their `center` is the exact mean. A `Compressed`
+    observation lends them noise from its bank, so give it as many images as there are draws.
+    """
+
+    prior: GaussianPrior
+    stop: Stop
+    draws: int = static()
+    progress: bool = static()
+
+    def __init__(
+        self,
+        prior: GaussianPrior,
+        draws: int = 64,
+        *,
+        tolerance: float = 1e-4,
+        max_steps: int = 20_000,
+        progress: bool = False,
+    ) -> None:
+        if not isinstance(prior, GaussianPrior):
+            raise TypeError(
+                f"exact draws need a GaussianPrior; use SKROCK for {type(prior).__name__}"
+            )
+        require_count("draws", draws)
+        assign(self, prior=prior, stop=Stop(tolerance, max_steps), draws=draws, progress=progress)
+
+    @jax.jit
+    def __call__(self, key: Array, obs: Observation) -> Draws:
+        unit, zero = obs.noise, jnp.zeros(obs.shape, obs.dtype)
+        obs, prior = obs.rescale(unit), self.prior.rescale(unit)
+        precision = prior.curvature(obs.shape)
+        response = 1 / (obs.spectrum() + precision)
+        matvec = lambda x: obs.normal(x) + prior.gradient(x)
+        solve = lambda b: solve_implicitly(
+            matvec, b, lambda x: filter_image(x, response), self.stop
+        )
+
+        def one(index: Array) -> tuple[Array, Status]:
+            """The mean first, and then each draw's distance from it."""
+            if self.progress:
+                report("sampling", index, self.draws)
+            data_key, prior_key = jax.random.split(jax.random.fold_in(key, index))
+            white = jax.random.normal(prior_key, obs.shape, obs.dtype)
+            noise = obs.simulate(data_key, zero).residual(zero) + filter_image(
+                white, precision**0.5
+            )
+            return solve(jnp.where(index == 0, obs.residual(zero), noise))
+
+        images, status = map_images(one, self.draws + 1, obs.shape)
+        center, images = unit * images[0], unit * (images[0] + images[1:])
+        return Draws(center, images, status.any() | Status.of(images))

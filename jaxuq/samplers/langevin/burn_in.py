@@ -1,0 +1,92 @@
+"""Run chains until they forget their start, and learn their step size and thinning on the way."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.special import digamma
+
+from jaxuq.core.arrays import dot, vary_like
+from jaxuq.core.progress import report
+from jaxuq.samplers.langevin.kernels import Kernel
+
+FIRST = 16  # steps in the first window
+CORRELATION = 0.2  # between states that count as nearly independent
+DRIFT = 1.5
+
+
+class Warm(NamedTuple):
+    states: Array  # of each chain
+    step: Array
+    done: Array  # steps
+    thinning: Array
+    is_settled: Array
+
+
+def advance(index: Any, states: Array, kernel: Kernel, key: Array, step: Array) -> Any:
+    """One step of every chain, and their acceptances."""
+    keys = jax.random.split(jax.random.fold_in(key, index), len(states))
+    return jax.vmap(kernel, (0, 0, None))(keys, states, step)
+
+
+def burn_in(
+    key: Array, kernel: Kernel, states: Array, step: Any, least: Any, limit: int, progress: bool
+) -> Warm:
+    """Double the run until its second half leaves no trace of the first, or has `limit` steps.
+
+    Correlation is taken over pixels and chains, so one window measures it. The thinning is the
+    first lag at which it is low. A `step` of None is tuned.
+    """
+
+    def one(index: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        states, acceptance = advance(index, carry[0], kernel, key, carry[1])
+        if step is not None:
+            return states, carry[1]
+        rate = jnp.minimum(8 / (index + 1), 0.5)
+        return states, kernel.retune(carry[1], rate, _variance(states[:, 0]), acceptance.mean())
+
+    def window(warm: Warm) -> Warm:
+        length = jnp.clip(warm.done, min(FIRST, limit), limit)
+        if progress:
+            report("burn-in", warm.done, warm.done + length + 1)
+
+        def watch(lag: Array, carry: Any) -> Any:
+            (states, size), thinning = one(warm.done + lag, carry[0]), carry[1]
+            is_forgotten = _correlation(warm.states[:, 0], states[:, 0]) <= CORRELATION
+            return (states, size), jnp.where(is_forgotten, jnp.minimum(thinning, lag + 1), thinning)
+
+        start = (warm.states, warm.step), length + 1
+        (states, size), thinning = lax.fori_loop(0, length, watch, start)
+        is_settled = (thinning <= length) & (_drift(warm.states[:, 0], states[:, 0]) <= DRIFT)
+        return Warm(states, size, warm.done + length, jnp.minimum(thinning, length), is_settled)
+
+    def unfinished(warm: Warm) -> Array:
+        is_hopeless = (warm.done >= 2 * limit) | ~jnp.isfinite(warm.states).all()
+        return (warm.done < least) | ~(warm.is_settled | is_hopeless)
+
+    size = jnp.asarray(kernel.accuracy if step is None else step, states.dtype)
+    first = Warm(states, size, jnp.int32(0), jnp.int32(0), jnp.bool_(False))
+    warm = lax.while_loop(unfinished, window, vary_like(first, kernel, key))
+    if progress:
+        report("burn-in", warm.done, warm.done)
+    return warm
+
+
+def _variance(images: Array) -> Array:
+    """Between chains, of a typical pixel: a geometric mean, less its known bias."""
+    half = (len(images) - 1) / 2
+    variance = images.var(axis=0, ddof=1) + jnp.finfo(images.dtype).tiny
+    return half * jnp.exp(jnp.log(variance).mean() - digamma(half))
+
+
+def _correlation(before: Array, after: Array) -> Array:
+    """Of the chains' differences from their mean."""
+    a, b = before - before.mean(axis=0), after - after.mean(axis=0)
+    return dot(a, b) / jnp.sqrt(dot(a, a)) / jnp.sqrt(dot(b, b))
+
+
+def _drift(before: Array, after: Array) -> Array:
+    """How far the chains' mean moved, squared, over what chance would give."""
+    move = after.mean(axis=0) - before.mean(axis=0)
+    return len(after) * dot(move, move) / (before.var(0, ddof=1) + after.var(0, ddof=1)).sum()

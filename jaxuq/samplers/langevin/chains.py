@@ -1,0 +1,141 @@
+"""What all Langevin samplers share: their settings, and the loop that records their chains."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxuq.core.arrays import require_count, root, vary_like
+from jaxuq.core.loop import repeat_counted
+from jaxuq.core.progress import report
+from jaxuq.core.protocols import Observation
+from jaxuq.core.pytree import assign, pytree, replace, require_positive, static
+from jaxuq.core.results import Estimate
+from jaxuq.core.status import Status
+from jaxuq.samplers.langevin.burn_in import advance, burn_in
+from jaxuq.samplers.langevin.kernels import Kernel
+from jaxuq.samplers.moments import Chains, Histogram, Moments
+
+LEAST_BURN_IN = 64
+LEAST_PIXELS = 64  # with fewer, a correlation is too noisy to end the burn-in early
+
+
+@pytree
+class Langevin:
+    """A Sampler that runs `chains` side by side from the MAP image.
+
+    Args:
+        draws: Images to keep.
+        stride: Recorded states for each image kept. All count in the moments and quantiles.
+        step: In units of 1 / L, L being the greatest curvature. By default it is tuned in burn-in.
+        thinning: Steps between recorded states. By default as many as make them nearly independent.
+        max_thinning: A limit on that. Burn-in ends at about twice as many steps.
+        precondition: Even out the curvature in the Fourier domain.
+        quantiles: Levels to track, such as (0.05, 0.95). They take the memory of 49 images.
+    """
+
+    step: Any
+    draws: int = static()
+    chains: int = static()
+    stride: int = static()
+    thinning: int | None = static()
+    max_thinning: int = static()
+    precondition: bool = static()
+    quantiles: tuple[float, ...] = static()
+    progress: bool = static()
+
+    def __init__(
+        self,
+        draws: int,
+        *,
+        chains: int = 4,
+        stride: int = 1,
+        step: float | None = None,
+        thinning: int | None = None,
+        max_thinning: int = 4096,
+        precondition: bool = True,
+        quantiles: Sequence[float] = (),
+        progress: bool = False,
+    ) -> None:
+        for name, count in {"draws": draws, "stride": stride, "max_thinning": max_thinning}.items():
+            require_count(name, count)
+        require_count("chains", chains, 2)
+        require_count("thinning", 1 if thinning is None else thinning)
+        require_positive(step=step)
+        if not all(0 < level < 1 for level in quantiles):
+            raise ValueError(f"quantiles must be between 0 and 1, not {quantiles}")
+        assign(self, step=step, draws=draws, chains=chains, stride=stride, thinning=thinning)
+        assign(self, max_thinning=max_thinning, precondition=precondition, progress=progress)
+        assign(self, quantiles=tuple(map(float, quantiles)))
+
+    def _prepare(self, obs: Observation) -> tuple[Kernel, Estimate]:
+        """The kernel, for which the noise is the unit, and the image to start from."""
+        raise NotImplementedError
+
+    @jax.jit
+    def __call__(self, key: Array, obs: Observation) -> Chains:
+        burn_key, key = jax.random.split(key)
+        kernel, estimate = vary_like(self._prepare(obs))
+        start, problem = estimate.image / obs.noise, kernel.potential.problem
+        fixed, first = lax.stop_gradient((kernel, start))
+        states = jnp.stack([fixed.start(first)] * self.chains)
+        least = LEAST_BURN_IN * max(1, LEAST_PIXELS // start.size)
+        step = lax.stop_gradient(self.step)
+        warm = burn_in(burn_key, fixed, states, step, least, self.max_thinning, self.progress)
+        # Burn-in has no derivative, so the start's stands in for it.
+        states = warm.states.at[:, 0].add(start - first)
+        thinning = warm.thinning if self.thinning is None else self.thinning
+        limit = self.max_thinning if self.thinning is None else self.thinning
+
+        # Each half of a chain needs two records to have a variance.
+        rounds = max(math.ceil(self.draws / self.chains / 2), math.ceil(2 / self.stride))
+
+        def record(carry: Any, index: Array) -> tuple[Any, None]:
+            states, moments, histogram = carry
+            given = kernel, jax.random.fold_in(key, index), warm.step
+            states = repeat_counted(_advance, states, thinning, limit, *given)
+            if self.progress:
+                report("sampling", index + 1, 2 * rounds * self.stride)
+            distances = problem.project(states[:, 0]) - start
+            return (states, moments.add(distances), histogram and histogram.add(distances)), None
+
+        def keep(carry: Any, index: Array) -> tuple[Any, Array]:
+            indices = index * self.stride + jnp.arange(self.stride)
+            carry = lax.scan(jax.checkpoint(record), carry, indices)[0]
+            return carry, problem.project(carry[0][:, 0])
+
+        def half(carry: Any, indices: Array) -> tuple[Any, Any]:
+            zero = jnp.zeros((self.chains, 2, *start.shape), start.dtype)
+            empty = vary_like(Moments(obs.noise, jnp.zeros((), start.dtype), zero, zero), carry)
+            (states, moments, histogram), images = lax.scan(
+                keep, (carry[0], empty, carry[1]), indices
+            )
+            return (states, histogram), (moments, images)
+
+        histogram = Histogram.empty(_scale(warm.states[:, 0] - first)) if self.quantiles else None
+        halves = jnp.arange(2 * rounds).reshape(2, -1)
+        (_, histogram), (moments, images) = lax.scan(half, vary_like((states, histogram)), halves)
+        moments, images = moments.joined(), images.reshape(-1, *start.shape)[-self.draws :]
+        quantiles = jnp.zeros((0, *start.shape), start.dtype)
+        if histogram is not None:
+            ranks = np.array(self.quantiles) * halves.size * self.stride * self.chains
+            quantiles = problem.project(start + histogram.distances(ranks))
+        center = start + moments.means[:, 0].mean(axis=0)
+        status = replace(estimate.status, step_limit=False) | Status.of(images)
+        status |= Status(not_mixed=~(warm.is_settled & moments.is_mixed))
+        center, images, quantiles = (obs.noise * part for part in (center, images, quantiles))
+        return Chains(center, images, status, quantiles=quantiles, moments=moments)
+
+
+def _advance(*arguments: Any) -> Array:
+    return advance(*arguments)[0]
+
+
+def _scale(distances: Array) -> Array:
+    """Each pixel's, kept from zero by the typical one."""
+    squares = jnp.mean(distances**2, axis=0)
+    return root(squares + 0.2 * jnp.median(squares))
