@@ -29,8 +29,7 @@ def measure(sampler, truth, hours):
 
 
 def real():
-    score, obs = uq.pretrained("radio-score"), through_meerkat(image("M31"), 8).compress()
-    first, later = (timed(lambda: uq.Diffusion(score, 1)(KEY, obs))[1] for _ in range(2))
+    score = uq.pretrained("radio-score")
 
     def case(job):
         row = measure(uq.Diffusion(score, DRAWS), image(job[0]), job[1])
@@ -41,7 +40,7 @@ def real():
     with ThreadPoolExecutor(2) as pool:
         rows = list(pool.map(case, [(name, hours) for name in IMAGES for hours in (1, 8)]))
     mean = np.mean([row["snr_db"] for row in rows])
-    return {"first_s": first, "draw_s": later, "mean_snr_db": mean, "cases": rows}
+    return {"mean_snr_db": mean, "cases": rows}
 
 
 def guidance():

@@ -47,6 +47,8 @@ def main():
     score = uq.pretrained("radio-score")
     _, seconds, first = run(uq.Diffusion(score, 1, uq.DPS()), meerkat)
     results = {"dps": {"step_s": seconds / uq.DPS.steps, "seconds": seconds, "first_s": first}}
+    _, seconds, first = run(uq.Diffusion(score, 1), meerkat)
+    results["diffusion"] = {"seconds": seconds, "first_s": first}
     for name, obs in {"mask": mask, "meerkat": meerkat}.items():
         results[name] = skrock(obs)
         print(results, flush=True)

@@ -3,10 +3,18 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jaxuq import metrics, networks
+from jaxuq import metrics, networks, targets
 from jaxuq.calibration.calibrate import calibrate
 from jaxuq.calibration.calibrated import BandOffsets, BandScales, Calibrated, Guarantee
-from jaxuq.calibration.rules import CRC, RCPS, images_needed
+from jaxuq.calibration.cases import Case, Simulations
+from jaxuq.calibration.rules import (
+    CRC,
+    RCPS,
+    Simultaneous,
+    SplitConformal,
+    conformal_p_value,
+    images_needed,
+)
 from jaxuq.core.protocols import (
     AnalysisPrior,
     Denoiser,
@@ -72,6 +80,12 @@ from jaxuq.samplers.nested import Evidence, evidence
 from jaxuq.samplers.transforms import Flip, Shelf, Shift, Turn
 from jaxuq.saving import load, save
 from jaxuq.shipped import pretrained
+from jaxuq.trust.ball import Ball, BallScale, calibrate_ball
+from jaxuq.trust.coverage import check_coverage
+from jaxuq.trust.curves import Curve, Report
+from jaxuq.trust.drift import DriftTest, drift_test
+from jaxuq.trust.pixel_offsets import PixelOffsets, k_rcps
+from jaxuq.trust.predictions import Correction, Predictions
 
 if TYPE_CHECKING:
     from jaxuq import numpyro as numpyro
@@ -102,17 +116,23 @@ __all__ = [
     "AcrossDevices",
     "AnalysisPrior",
     "AnnealedLangevin",
+    "Ball",
+    "BallScale",
     "BandOffsets",
     "BandScales",
     "Blur",
     "Bootstrap",
     "Calibrated",
+    "Case",
     "Chains",
     "Compressed",
+    "Correction",
     "Critic",
+    "Curve",
     "Denoiser",
     "Diffusion",
     "Draws",
+    "DriftTest",
     "Estimate",
     "Evidence",
     "Flip",
@@ -141,10 +161,12 @@ __all__ = [
     "Observation",
     "Operator",
     "PixelErrors",
+    "PixelOffsets",
     "PnP",
     "PnPULA",
     "Positive",
     "PostProcessing",
+    "Predictions",
     "PrimalDual",
     "Prior",
     "ProximalMALA",
@@ -153,14 +175,18 @@ __all__ = [
     "Quantiles",
     "Reconstructor",
     "Region",
+    "Report",
     "ResidualHead",
     "RidgePrior",
     "Rule",
     "Sampler",
     "Shelf",
     "Shift",
+    "Simulations",
+    "Simultaneous",
     "SmoothPrior",
     "SoftmaxHead",
+    "SplitConformal",
     "SplitGibbs",
     "Spread",
     "Status",
@@ -175,10 +201,15 @@ __all__ = [
     "Verdict",
     "WaveletPrior",
     "calibrate",
+    "calibrate_ball",
+    "check_coverage",
+    "conformal_p_value",
     "credible_region",
+    "drift_test",
     "empirical_bayes",
     "evidence",
     "images_needed",
+    "k_rcps",
     "load",
     "local_intervals",
     "metrics",
@@ -192,5 +223,6 @@ __all__ = [
     "save",
     "static",
     "structure_test",
+    "targets",
     "testing",
 ]

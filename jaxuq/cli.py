@@ -53,6 +53,13 @@ def image(
     ] = None,
     field: Annotated[str | None, typer.Option(help="Source to image, by name or number.")] = None,
     samples: Annotated[int, typer.Option(metavar="K", help="Also write a cube of K draws.")] = 0,
+    regions: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="DS9 or CRTF regions, for a table of their fluxes."),
+    ] = None,
+    trust_weights: Annotated[
+        bool, typer.Option("--trust-weights", help="Take the weights as 1 / variance.")
+    ] = False,
     seed: Seed = 0,
     overwrite: Overwrite = False,
     quiet: Quiet = False,
@@ -68,10 +75,12 @@ def image(
         robust=robust,
         skies=skies or None,
         samples=samples,
+        regions=regions,
+        trust_weights=trust_weights,
         seed=seed,
         progress=not quiet,
     )
-    _run(job, out, overwrite, samples > 0)
+    _run(job, out, overwrite, files(samples > 0, regions is not None))
 
 
 @app.command()
@@ -102,10 +111,13 @@ def train(
 
 
 def _run(
-    job: Callable[[], radio.SkyImage], out: Path, overwrite: bool, has_samples: bool = False
+    job: Callable[[], radio.SkyImage],
+    out: Path,
+    overwrite: bool,
+    names: tuple[str, ...] = radio.FILES,
 ) -> None:
     with _plain_errors():
-        check_folder(out, files(has_samples), overwrite)
+        check_folder(out, names, overwrite)
         result = job()
         result.write(out, overwrite=overwrite)
     typer.echo(f"{result}\n\nWrote {out / 'summary.png'} and the FITS images beside it.")

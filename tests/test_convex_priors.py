@@ -61,6 +61,11 @@ def test_any_weights_give_a_convex_prior_within_its_curvature(name, seed, level)
     assert -1e-5 * bound <= eigenvalues[0] <= eigenvalues[-1] <= 1.05 * bound
 
 
+def test_a_loaded_prior_has_the_structure_of_the_saved_one(tmp_path):
+    uq.save(tmp_path / "prior", LEARNED["ridge"])
+    assert jax.tree.all(jax.tree.map(np.array_equal, uq.load(tmp_path / "prior"), LEARNED["ridge"]))
+
+
 def test_the_curvature_is_the_filters_power():
     prior = uq.RidgePrior(ridge_prior().filters, [-1, 1], [[-1, 1], [0, 4], [0, 0]], 3, 2)
     power = np.abs(np.fft.fft2(prior.filters, SHAPE)) ** 2

@@ -10,6 +10,7 @@ from problems import KEY, blobs, dft_matrix, direct, error, observe, random_poin
 from scipy import ndimage, optimize
 
 import jaxuq as uq
+from jaxuq.core.pytree import replace
 from jaxuq.credible.crossing import last_crossing
 from jaxuq.credible.region import allowance
 from jaxuq.priors.daubechies import compose, decompose
@@ -48,7 +49,7 @@ def test_the_excess_keeps_its_digits_on_a_bright_compressed_image():
         steps = (np.diff(x, axis=axis, append=x.take([-1], axis)) for axis in (0, 1))
         return 1e5 * np.sum(np.abs(misfit) ** 2) + strength * np.hypot(*steps).sum()
 
-    assert abs(region.excess(region.image)) < 0.1
+    assert region.excess(region.image) == 0
     assert region.excess(x) == pytest.approx(exact(x) - exact(region.image), abs=1)
 
 
@@ -141,6 +142,8 @@ def test_a_spike_is_supported_when_removing_it_leaves_the_region(share, verdict)
     y = np.zeros((8, 8))
     y[3, 4] = share * np.sqrt(2 * allowance(64, 0.01))
     found = uq.structure_test(uq.credible_region(FLAT, direct(y)), y > 0)
+    assert bool(found) == (share > 1)
+    assert str(replace(found, status=uq.Status(outside_range=True))) == verdict
     assert str(found) == verdict and found.excess == pytest.approx(y.max() ** 2 / 2, rel=1e-3)
 
 
@@ -196,6 +199,8 @@ def test_a_traced_prior_that_is_not_convex_says_so_in_its_status():
     status = jax.jit(lambda prior: uq.credible_region(prior, direct(blobs(SHAPE))).status)
     assert status(uq.MultiscalePrior(power=0.7)).not_convex
     assert status(uq.MultiscalePrior(power=1.0)).ok
+    assert jax.jit(lambda strength: ridge_prior(strength=strength).is_convex)(2.0)
+    assert not jax.jit(lambda strength: ridge_prior(strength=strength).is_convex)(-2.0)
 
 
 def region(prior=FLAT, **options):
@@ -212,6 +217,10 @@ def region(prior=FLAT, **options):
         (lambda: region(alpha=95), "alpha"),
         (lambda: region(threshold="exact"), "threshold"),
         (lambda: uq.credible_region(FLAT, direct(np.ones((2, 2)))), "gamma"),
+        (lambda: uq.local_intervals(direct(blobs(SHAPE))), "credible_region"),
+        (lambda: region(uq.TotalVariation), "class itself"),
+        (lambda: uq.structure_test(region(), blobs(SHAPE) > 0.5, blur="1arcsec"), "blur"),
+        (lambda: uq.pixel_errors(region(), levels=2.5), "whole number"),
         (lambda: uq.LocalCredible(FLAT, 0), "block"),
         (lambda: uq.structure_test(region(), np.ones((3, 3), bool)), "shape"),
         (lambda: uq.structure_test(region(), np.zeros(SHAPE, bool)), "at least one"),
@@ -219,5 +228,5 @@ def region(prior=FLAT, **options):
     ],
 )
 def test_bad_input(make, message):
-    with pytest.raises((ValueError, uq.MethodFailed), match=message):
+    with pytest.raises((ValueError, TypeError, uq.MethodFailed), match=message):
         make()

@@ -17,7 +17,7 @@ from jaxuq.priors.daubechies import compose
 
 def test_empirical_bayes_finds_a_gaussians_variance():
     y = np.random.default_rng(0).normal(0, np.sqrt(1.25), (32, 32))
-    for start in (0.01, 30.0):
+    for start in (1e-6, 1e6):
         tuned = uq.empirical_bayes(KEY, uq.GaussianPrior(start), direct(y, 0.5))
         assert tuned.prior.variance == pytest.approx(np.mean(y**2) - 0.25, rel=0.02)
 
@@ -47,6 +47,13 @@ def test_the_evidence_of_a_gaussian():
     exact = 64 * (-1.430510 + np.log(0.5 * np.sqrt(2 * np.pi)))
     assert abs(found.log - exact) < 3 * found.sd < 2.5
     assert found.information == pytest.approx(64 * (np.log(5) + 0.2 + 0.64 - 1) / 2, rel=0.15)
+
+
+@pytest.mark.full
+def test_the_evidence_of_data_that_say_almost_nothing():
+    y = np.random.default_rng(0).normal(size=(8, 8))
+    found = uq.evidence(KEY, uq.GaussianPrior(1e-4), direct(y))
+    assert found.log == pytest.approx(-np.sum(y**2) / 2.0002 - 32e-4, abs=0.03)
 
 
 def log_evidence(y, sigma, potential, low=-np.inf):
@@ -98,7 +105,7 @@ def nuts(model, draws):
 @pytest.mark.full
 def test_nuts_and_the_langevin_samplers_agree():
     shape, prior = (6, 6), uq.Positive(uq.TotalVariation(3.0))
-    obs = observe(uq.NUFFT(random_points(12), shape), blobs(shape), 2.0).compress()
+    obs = observe(uq.NUFFT(random_points(12), shape), blobs(shape) / 3, 1.0).compress()
 
     def model():
         uq.numpyro.likelihood("data", obs, uq.numpyro.image("sky", prior, obs))

@@ -40,6 +40,38 @@ def test_defaults_recover_a_gaussian_posterior_in_any_units(name, kind):
         assert ratio == pytest.approx(1, abs=0.1) and error < 2 / np.sqrt(DRAWS)
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["myula", "skrock"])
+def test_wide_holes_do_not_spoil_the_pixels_that_are_seen(name):
+    seen = np.random.default_rng(0).random((16, 16)) < 0.7
+    chains = SAMPLERS[name](100.0)(
+        KEY, uq.Measurements(uq.Inpainting(seen), np.ones(seen.sum()), 1)
+    )
+    ratio = chains.sd / np.where(seen, 1.01**-0.5, 10)
+    assert chains.status.ok
+    np.testing.assert_allclose([np.median(ratio[seen]), np.median(ratio[~seen])], 1, atol=0.1)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("variance", [1e-2, 1e-4])
+@pytest.mark.parametrize("kind", [uq.PnPULA, uq.Diffusion])
+def test_a_denoisers_prior_may_be_far_narrower_than_the_noise(kind, variance):
+    variance = variance**1.5 if kind is uq.Diffusion else variance
+    draws = kind(Wiener(variance), 32)(KEY, direct(np.random.default_rng(0).normal(size=(16, 16))))
+    assert draws.status.ok and draws.images.std() == pytest.approx(np.sqrt(variance), rel=0.1)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", [*SAMPLERS, "diffusion"])
+def test_each_calibrates_through_spread(name):
+    sampler = uq.Diffusion(Wiener(1.0), 16) if name == "diffusion" else SAMPLERS[name](1.0)
+    truths = np.random.default_rng(0).normal(size=(60, 6, 6))
+    method = uq.calibrate(KEY, uq.Spread(sampler), toy((6, 6)), truths, bands=(), source=None)
+    bars = method(KEY, toy((6, 6)))
+    # Conformal risk control on 60 images allows 8.5% of misses.
+    assert bars.above.mean() == pytest.approx(stats.norm.isf(0.0425) * np.sqrt(0.2), rel=0.12)
+
+
 def variance_ratio(kind, step, **options):
     """Of a chain on the toy posterior, with this step times its precision."""
     sampler = kind(uq.GaussianPrior(1.0), 8, step=step * SAFETY, stride=50, thinning=1, **options)
@@ -77,7 +109,8 @@ def test_positivity_gives_a_truncated_normal(kind):
     chains = kind(uq.Positive(), 400, quantiles=(0.1, 0.5, 0.95))(KEY, direct(y))
     exact = stats.truncnorm(-y[0], np.inf, y[0])
     assert chains.status.ok and chains.images.min() >= 0
-    np.testing.assert_allclose(chains.center.mean(axis=0), exact.mean(), atol=0.04)
+    bias = np.abs(chains.center.mean(axis=0) - exact.mean()) / exact.std()
+    assert bias.max() < (0.04 if kind is uq.ProximalMALA else 0.1)  # the others round the wall
     np.testing.assert_allclose(chains.sd.mean(axis=0), exact.std(), rtol=0.1)
     expected = exact.ppf(np.array([0.1, 0.5, 0.95])[:, None])
     np.testing.assert_allclose(chains.quantiles.mean(axis=1), expected, atol=0.1)

@@ -1,6 +1,6 @@
 """Calibrate any Uncertainty on known images, seen through the user's own instrument."""
 
-import inspect
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,11 +9,11 @@ import numpy as np
 from jax import Array
 
 from jaxuq.calibration.calibrated import Adjustment, BandOffsets, BandScales, Calibrated, Guarantee
-from jaxuq.calibration.rules import CRC, RCPS, images_needed
-from jaxuq.calibration.scores import scratch
-from jaxuq.calibration.trials import Simulate, Trials, count_images, run_trials
+from jaxuq.calibration.cases import Case, Cases, Simulate, Simulations
+from jaxuq.calibration.rules import CRC, RCPS, Simultaneous, images_needed
+from jaxuq.calibration.trials import Trials, run_trials
 from jaxuq.core.protocols import Observation, Rule, Uncertainty
-from jaxuq.core.pytree import as_pytree, require_positive
+from jaxuq.core.pytree import as_pytree, replace, require_positive
 from jaxuq.core.status import MethodFailed
 
 BANDS = (3.0, 10.0, 30.0, 100.0)
@@ -31,7 +31,10 @@ def calibrate(
     bands: Sequence[float] = BANDS,
     source: float | None = SOURCE,
     adjustment: type[Adjustment] = BandScales,
+    subjects: Any = None,
+    weights: Any = None,
     simulate: Simulate | None = None,
+    watch: Callable[[Case], Any] | None = None,
     population: str = "the calibration images",
     progress: bool = False,
 ) -> Calibrated:
@@ -48,10 +51,14 @@ def calibrate(
         target: The function of the image that the intervals are for; by default the method's own.
             A plain function or a wrapper hides its target, so name it here.
             Bands and `source` apply only if its value has the image's shape.
-        bands: Edges in units of `obs.noise`. With `()` and `source=None` all pixels are pooled.
+        bands: Edges in units of `obs.noise`. With `()` and `source=None` all pixels are pooled,
+            as they always are for a simultaneous rule.
         source: The true brightness, in units of `obs.noise`, above which a pixel is on source.
         adjustment: `BandScales` multiplies the widths, and `BandOffsets` adds to them.
+        subjects: A label for each truth, if several come from one subject.
+        weights: For each truth, and last for `obs`, how much likelier a known shift makes it.
         simulate: `simulate(key, truth)` gives an observation; by default `obs.simulate`.
+        watch: Called with each `Case`, on any thread and in any order.
         population: What the truths are, for the guarantee's text.
         progress: Show a progress bar.
 
@@ -59,6 +66,27 @@ def calibrate(
         ValueError: There are too few images for the rule; the message says how many it needs.
         MethodFailed: The method failed, or had zero width, too often for any scale to do.
     """
+    cases = Simulations(
+        key, method, obs, truths, target=target, simulate=simulate, progress=progress
+    )
+    options = bands, source, adjustment, subjects, weights, population, watch
+    found, guarantee = fit_adjustment(cases, rule, *options)
+    guarantee = replace(guarantee, noise=obs.noise, dof=obs.dof)
+    return Calibrated(as_pytree(method), found, guarantee, cases.target)
+
+
+def fit_adjustment(
+    cases: Cases,
+    rule: Rule | None,
+    bands: Sequence[float],
+    source: float | None,
+    adjustment: type[Adjustment],
+    subjects: Any,
+    weights: Any,
+    population: str,
+    watch: Callable[[Case], Any] | None = None,
+) -> tuple[Adjustment, Guarantee]:
+    """The work of `calibrate`, for any cases. The guarantee does not yet name the instrument."""
     rule = CRC() if rule is None else rule
     if adjustment not in (BandScales, BandOffsets):
         raise TypeError(f"adjustment must be BandScales or BandOffsets, not {adjustment!r}")
@@ -66,72 +94,79 @@ def calibrate(
     require_positive(bands=edges, source=source)
     if sorted(set(edges)) != list(edges) or len(edges) > 100:
         raise ValueError(f"bands must be at most 100 increasing numbers, not {edges}")
-    count, needed = count_images(truths, obs.shape), images_needed(rule)
-    if count < needed:
-        raise ValueError(f"this guarantee needs at least {needed} calibration images, not {count}")
-
-    target, method = as_pytree(_target_of(method, target)), as_pytree(method)
     levels = () if source is None else tuple(source / 2**halvings for halvings in (3, 2, 1, 0))
-    trials = run_trials(
-        key, method, obs, truths, count, target, adjustment.score, simulate, edges, levels, progress
-    )
+    if isinstance(rule, Simultaneous):
+        edges = levels = ()
+    choose = labelled(rule, len(cases), subjects, weights)
+
+    trials = run_trials(cases, adjustment.score, edges, levels, watch)
     if not trials.is_image:
         edges = levels = ()
-
-    scales, separate = _band_scales(trials, rule, len(edges), needed)
-    # Misses only fall as a scale grows, so the larger of two scales keeps both promises.
-    level = next((i for i in range(len(levels), 0, -1) if trials.reaching(i) >= needed), 0)
-    if level:
-        scales = np.maximum(scales, _scale(trials, rule, trials.true_level, level, len(levels)))
-    if not np.isfinite(scales).all():
-        raise MethodFailed(_why_infinite(trials, needed))
-    guarantee = Guarantee(
-        separate=jnp.asarray(separate, bool),
-        source=jnp.asarray(levels[level - 1] if level else np.inf),
-        noise=obs.noise,
-        dof=obs.dof,
-        edges=edges,
-        shape=obs.shape,
-        images=count,
-        rule=str(rule) if isinstance(rule, CRC | RCPS) else "as often as the rule asks",
-        population=population,
-        failures=jnp.asarray(trials.failed.sum(), jnp.int32),
-    )
-    return Calibrated(
-        method, adjustment(jnp.asarray(edges), jnp.asarray(scales)), guarantee, target
+    is_enough = lambda mask: np.isfinite(
+        choose(np.zeros((len(mask), 1)), mask.any(axis=1)[:, None])
     )
 
-
-def _target_of(method: Any, target: Any) -> Any:
-    method = inspect.unwrap(method)  # sees through jax.jit
-    if target is None:
-        return getattr(method, "target", None)
-    if getattr(method, "target", target) is None:
-        raise ValueError("the method's intervals are for the image; give it the same target")
-    return target
-
-
-def _band_scales(trials: Trials, rule: Rule, edges: int, needed: int) -> tuple[Any, Any]:
-    """A scale for each band, and which edges still divide bands that have images enough."""
-    starts, top = [], edges
-    for first in range(edges, -1, -1):
-        if trials.holding(first, top) >= needed:
+    # From the bright end, a band that too few images reach takes in the next.
+    starts, top = [], len(edges)
+    for first in range(top, -1, -1):
+        if not edges or is_enough(trials.within(trials.band, first, top)):
             starts.append(first)
             top = first - 1
     starts[-1] = 0  # what is left at the faint end joins the band above it
-    scales, top = np.empty(edges + 1), edges
+    scales, top = np.empty(len(edges) + 1), len(edges)
     for first in starts:
-        scales[first : top + 1] = _scale(trials, rule, trials.band, first, top)
+        scales[first : top + 1] = choose(trials.scores, trials.within(trials.band, first, top))
         top = first - 1
-    return scales, np.isin(np.arange(1, edges + 1), starts)
+    least_source = np.inf
+    for level in range(len(levels), 0, -1):
+        if is_enough(mask := trials.within(trials.true_level, level, len(levels))):
+            # Misses only fall as a scale grows, so the larger of two scales keeps both promises.
+            scales, least_source = (
+                np.maximum(scales, choose(trials.scores, mask)),
+                levels[level - 1],
+            )
+            break
+    if not np.isfinite(scales).all():
+        raise MethodFailed(_why_infinite(trials, images_needed(rule)))
+    guarantee = Guarantee(
+        separate=jnp.asarray(np.isin(np.arange(1, len(edges) + 1), starts), bool),
+        source=jnp.asarray(least_source),
+        noise=jnp.zeros(()),
+        dof=jnp.int32(0),
+        edges=edges,
+        shape=cases.shape,
+        images=len(cases),
+        rule=str(rule)
+        if isinstance(rule, CRC | RCPS | Simultaneous)
+        else "as often as the rule asks",
+        population=population,
+        failures=jnp.asarray(trials.failed.sum(), jnp.int32),
+        remark=_remark(subjects, weights),
+    )
+    return adjustment(jnp.asarray(edges), jnp.asarray(scales)), guarantee
 
 
-def _scale(trials: Trials, rule: Rule, labels: np.ndarray, first: int, last: int) -> float:
-    mask = scratch(labels.shape, bool)
-    for row, label, failed in zip(mask, labels, trials.failed, strict=True):
-        # A failed image has no usable bands, so it counts against them all.
-        row[:] = failed | ((first <= label) & (label <= last))
-    return float(rule(trials.scores, mask))
+def labelled(rule: Any, count: int, subjects: Any = None, weights: Any = None) -> Rule:
+    """The rule with these labels bound, if so many images can be enough for it."""
+    given = {"subjects": subjects, "weights": weights}
+    choose = functools.partial(rule, **{k: v for k, v in given.items() if v is not None})
+    if count and np.isfinite(choose(np.zeros((count, 1)))):
+        return choose
+    if weights is not None:
+        raise ValueError("the new image outweighs too many of the calibration images: use more")
+    found = count if subjects is None else len(np.unique(subjects))
+    kind = "calibration images" if subjects is None else "subjects"
+    raise ValueError(f"this guarantee needs at least {images_needed(rule)} {kind}, not {found}")
+
+
+def _remark(subjects: Any, weights: Any) -> str:
+    if subjects is not None:
+        count = len(np.unique(subjects))
+        return f" It is for the mean over a new subject's images, from {count} subjects."
+    if weights is None:
+        return ""
+    shares = np.asarray(weights[:-1], float) / np.sum(weights[:-1])
+    return f" They were weighted for a shift, and count as {1 / np.sum(shares**2):.1f}."
 
 
 def _why_infinite(trials: Trials, needed: int) -> str:

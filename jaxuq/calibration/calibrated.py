@@ -68,6 +68,7 @@ class Guarantee:
     rule: str = static()
     population: str = static()
     failures: ArrayLike = 0  # images on which the method failed; they count as wholly missed
+    remark: str = static(default="")
 
     def __str__(self) -> str:
         edges = [f"{edge:g}" for edge in np.compress(self.separate, self.edges)]
@@ -80,10 +81,11 @@ class Guarantee:
             places.append(f"on pixels truly brighter than {self.source:g} times the noise")
         each = " That is promised for each group separately." if edges or len(places) > 1 else ""
         failed = f" The method failed on {self.failures}, which widens them." * bool(self.failures)
+        instrument = f" ({self.dof} real measurements, noise {self.noise:.3g})" * bool(self.dof)
         return (
             f"The intervals cover the truth {self.rule}, {' and '.join(places)}.{each} It holds "
             f"for images drawn like {self.population} ({self.images} were used), seen through the "
-            f"same instrument ({self.dof} real measurements, noise {self.noise:.3g}).{failed}"
+            f"same instrument{instrument}.{self.remark}{failed}"
         )
 
 

@@ -5,6 +5,7 @@ grid, and infinite when there are too few images.
 """
 
 import bisect
+import functools
 import math
 from typing import Any
 
@@ -15,33 +16,46 @@ import numpy as np
 from jaxuq.calibration.bounds import BOUNDS, ROUNDING, wsr, wsr_bets
 from jaxuq.calibration.scores import SortedScores
 from jaxuq.core.protocols import Rule
-from jaxuq.core.pytree import is_traced, pytree, static
+from jaxuq.core.pytree import assign, is_traced, pytree, static
 
 MAX_IMAGES = 2**17
 
 
 class _RiskRule:
-    def __call__(self, scores: Any, mask: Any = None) -> Any:
-        """The scale for `scores` (images, ...), counting only those in `mask`."""
+    def __call__(
+        self, scores: Any, mask: Any = None, *, subjects: Any = None, weights: Any = None
+    ) -> Any:
+        """The scale for `scores` (images, ...), counting only those in `mask`.
+
+        Args:
+            subjects: A label for each image. The promise is then for a new subject's mean loss.
+            weights: For each image, and last for the new one, how much likelier its data are after
+                a known shift than before (Tibshirani et al. 2019). Not for `RCPS`.
+        """
         if np.ndim(scores) == 0:
             raise ValueError("scores must have one row for each image")
+        _check_labels(np.shape(scores)[0], subjects, weights)
+        on_host = functools.partial(self._on_host, subjects=subjects, weights=weights)
         if not is_traced(scores, mask):
-            return self._on_host(scores, mask)
+            return on_host(scores, mask)
         scores = jnp.asarray(scores, float)
         result = jax.ShapeDtypeStruct((), scores.dtype)
         fixed = jax.lax.stop_gradient(scores)
-        scale = jax.pure_callback(self._on_host, result, fixed, mask, vmap_method="sequential")
+        scale = jax.pure_callback(on_host, result, fixed, mask, vmap_method="sequential")
         # A finite scale is one of the scores, and has its derivative.
         is_it = (fixed == scale) & jnp.isfinite(scale) & (True if mask is None else mask != 0)
         return jnp.where(is_it.any(), scores.ravel()[jnp.argmax(is_it)], scale)
 
-    def _on_host(self, scores: Any, mask: Any) -> np.floating:
+    def _on_host(self, scores: Any, mask: Any, subjects: Any, weights: Any) -> np.floating:
         scores = np.asarray(scores)
         mask = None if mask is None else np.broadcast_to(np.asarray(mask, bool), scores.shape)
-        ordered = SortedScores(scores, mask)
-        return ordered.values.dtype.type(self._scale(ordered) if len(ordered) else math.inf)
+        ordered = SortedScores(scores, mask, subjects)
+        if weights is not None:
+            weights = np.asarray(weights, float)[np.append(ordered.firsts, -1)]
+        scale = self._scale(ordered, weights) if len(ordered) else math.inf
+        return ordered.values.dtype.type(scale)
 
-    def _scale(self, scores: SortedScores) -> float:
+    def _scale(self, scores: SortedScores, weights: np.ndarray | None) -> float:
         raise NotImplementedError
 
 
@@ -57,9 +71,10 @@ class CRC(_RiskRule):
     def __str__(self) -> str:
         return f"at least {100 * (1 - self.alpha):g}% on average (conformal risk control)"
 
-    def _scale(self, scores: SortedScores) -> float:
-        allowed = self.alpha * (len(scores) + 1) - 1 + ROUNDING
-        return scores.least(lambda losses: losses.sum() <= allowed)
+    def _scale(self, scores: SortedScores, weights: np.ndarray | None) -> float:
+        weights = np.ones(len(scores) + 1) if weights is None else weights / weights.max()
+        allowed = self.alpha * weights.sum() - weights[-1] + ROUNDING
+        return scores.least(lambda losses: np.sum(weights[:-1] * losses) <= allowed)
 
 
 @pytree
@@ -92,7 +107,9 @@ class RCPS(_RiskRule):
         holds = lambda step: BOUNDS[self.bound](losses, step / grid, self.delta)
         return bisect.bisect_left(range(grid), True, lo=1, key=holds) / grid
 
-    def _scale(self, scores: SortedScores) -> float:
+    def _scale(self, scores: SortedScores, weights: np.ndarray | None) -> float:
+        if weights is not None:
+            raise ValueError("RCPS has no weighted form: use CRC or SplitConformal")
         if self.bound != "wsr":
             return scores.least(lambda losses: BOUNDS[self.bound](losses, self.alpha, self.delta))
         bets = self._bets(scores)
@@ -112,6 +129,43 @@ class RCPS(_RiskRule):
         return bets
 
 
+@pytree
+class Simultaneous:
+    """`rule`, where an image counts as missed if any one of its values is."""
+
+    rule: Any
+
+    def __call__(self, scores: Any, mask: Any = None, **labels: Any) -> Any:
+        xp: Any = jnp if is_traced(scores, mask) else np
+        scores = xp.asarray(scores)
+        scores = scores if scores.dtype.kind == "f" else scores.astype(float)
+        mask = xp.broadcast_to(xp.asarray(True if mask is None else mask, bool), scores.shape)
+        axes = tuple(range(1, scores.ndim))
+        worst = xp.max(scores, axes, where=mask, initial=-np.inf)
+        return self.rule(worst[:, None], mask.any(axes)[:, None], **labels)
+
+    def __str__(self) -> str:
+        return f"all at once, {self.rule}"
+
+
+@pytree
+class SplitConformal(Simultaneous):
+    """The ceil((n + 1) (1 - alpha))-th smallest of the n images' only scores, or their worst."""
+
+    def __init__(self, alpha: float = 0.1) -> None:
+        assign(self, rule=CRC(alpha))
+
+    def __str__(self) -> str:
+        return (
+            f"all at once, in at least {100 * (1 - self.rule.alpha):g}% of images (split conformal)"
+        )
+
+
+def conformal_p_value(scores: Any, score: float) -> float:
+    """The share of all scores, the new one too, that are at least as large as the new one."""
+    return (1 + int(np.sum(~(np.asarray(scores) < score)))) / (1 + np.size(scores))
+
+
 def images_needed(rule: Rule) -> int:
     """The fewest images for which `rule` can give a finite scale."""
     is_enough = lambda n: bool(np.isfinite(rule(np.zeros((n, 1)))))
@@ -120,6 +174,22 @@ def images_needed(rule: Rule) -> int:
         if (most := 2 * most) > MAX_IMAGES:
             raise ValueError(f"this guarantee needs over {MAX_IMAGES} images; ask for a weaker one")
     return bisect.bisect_left(range(most), True, lo=most // 2 + 1, key=is_enough)
+
+
+def _check_labels(count: int, subjects: Any, weights: Any) -> None:
+    if subjects is not None and np.shape(subjects) != (count,):
+        raise ValueError(f"give a subject for each of {count} images, not {np.shape(subjects)}")
+    if weights is None:
+        return
+    if subjects is not None:
+        raise ValueError("give subjects or weights, not both")
+    if np.shape(weights) != (count + 1,):
+        raise ValueError(
+            f"give {count + 1} weights, one for each image and last for the new one, not "
+            f"{np.shape(weights)}"
+        )
+    if not (np.all(np.isfinite(weights) & (np.asarray(weights) >= 0)) and weights[-1] > 0):
+        raise ValueError("weights must be finite and not negative, and the last positive")
 
 
 def _require_probability(name: str, value: float) -> None:

@@ -9,14 +9,14 @@ import numpy as np
 from jax import Array, lax
 
 
-def as_shape(shape: Any) -> tuple[int, ...]:
+def as_shape(shape: Any, name: str = "shape") -> tuple[int, ...]:
     """A tuple of positive Python integers, or an error."""
     try:
         sizes = tuple(map(operator.index, shape))
     except TypeError:
         sizes = ()
     if not sizes or min(sizes) < 1:
-        raise ValueError(f"shape must be positive integers such as (256, 256), not {shape!r}")
+        raise ValueError(f"{name} must be positive integers such as (64, 64), not {shape!r}")
     return sizes
 
 

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 MAX_WORKERS = 8
+TINY = 400  # pixels: even a CPU gains by filling a batch up to this
 
 # On a CPU, jax 0.11 deadlocks when several large FFTs run at once, each waiting for threads that
 # the others hold. This flag gives each FFT one thread. It works only before JAX computes anything.
@@ -28,7 +29,8 @@ def batch_size(shape: tuple[int, ...]) -> int:
 def map_images(function: Callable[[Any], Any], count: int, shape: tuple[int, ...]) -> Any:
     """`function(index)` for each index under `count`, stacked, in batches that suit the backend."""
     # Equal batches, as a remainder would be compiled separately.
-    batch = max(n for n in range(1, batch_size(shape) + 1) if count % n == 0)
+    most = max(batch_size(shape), TINY // math.prod(shape))
+    batch = max(n for n in range(1, most + 1) if count % n == 0)
     return jax.lax.map(function, np.arange(count), batch_size=batch if batch > 1 else None)
 
 

@@ -80,5 +80,6 @@ def require_positive(**values: Any) -> None:
     for name, value in values.items():
         if value is None or is_traced(value):
             continue
-        if not np.all(np.isfinite(value) & (np.asarray(value) > 0)):
+        is_number = np.asarray(value).dtype.kind in "biuf"
+        if not is_number or not np.all(np.isfinite(value) & (np.asarray(value) > 0)):
             raise ValueError(f"{name} must be positive and finite, not {value}")

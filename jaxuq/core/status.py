@@ -12,13 +12,14 @@ from jaxuq.core.pytree import pytree
 ADVICE = {
     "not_finite": "the result holds NaN or infinity: check the data, weights and coordinates",
     "diverged": "the iteration diverged: check the operator with jaxuq.testing.check_operator",
-    "step_limit": "the solver stopped at its step limit: raise max_steps or the tolerance",
+    "step_limit": "the method stopped at its step limit: allow it more, such as by max_steps",
     "outside_range": "the data are unlike those the model was trained on: compare "
     "model.conditions(obs) with model.trained, and use MAP or train it further",
     "not_convex": "the prior is not convex, so its credible region has no known bound",
     "empty_interval": "some blocks cannot be made even within the credible region, so their "
     "intervals are empty, and NaN: use smaller blocks",
-    "not_mixed": "the chains have not mixed: look at r_hat, and raise max_thinning or use SKROCK",
+    "not_mixed": "the chains have not mixed: give them more steps, by max_thinning for a "
+    "Langevin sampler or by moves for the evidence",
 }
 
 
@@ -53,6 +54,10 @@ class Status:
     def any(self) -> "Status":
         """The failures found anywhere in a batch."""
         return jax.tree.map(jnp.any, self)
+
+    def ignoring_range(self) -> "Status":
+        """For what holds of any prior, whether or not it was trained on such data."""
+        return dataclasses.replace(self, outside_range=False)
 
     def problems(self) -> list[str]:
         """What went wrong and what to try, in words. Not for use under `jit`."""

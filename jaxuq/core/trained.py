@@ -35,6 +35,13 @@ class Trained:
             outside |= (conditions[name] < low / MARGIN) | (conditions[name] > high * MARGIN)
         return Status(outside_range=outside)
 
+    def __eq__(self, other: object) -> bool:
+        """By value, since it is part of a model's structure."""
+        return isinstance(other, Trained) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(self.card)
+
     def __str__(self) -> str:
         lines = [f"{name}: {low:.3g} to {high:.3g}" for name, low, high in self.ranges]
         return "\n".join([self.card, *lines])

@@ -16,7 +16,7 @@ from jaxuq.core.pytree import assign, pytree, static
 from jaxuq.core.results import Interval
 from jaxuq.core.status import Status
 from jaxuq.credible.crossing import last_crossing
-from jaxuq.credible.region import Region, convex_map, credible_region, require_level
+from jaxuq.credible.region import Region, convex_map, credible_region, require_level, require_region
 from jaxuq.priors.lines import lines
 from jaxuq.reconstructors.map import MAP
 
@@ -36,7 +36,7 @@ class LocalCredible:
     threshold: str = static()
 
     def __init__(
-        self, prior: Prior | MAP, block: int = 8, alpha: float = 0.01, *, threshold: str = "pereyra"
+        self, prior: Prior | MAP, block: int = 1, alpha: float = 0.01, *, threshold: str = "pereyra"
     ) -> None:
         require_count("block", block)
         require_level(alpha, threshold)
@@ -49,13 +49,14 @@ class LocalCredible:
         return local_intervals(region, self.block)
 
 
-def local_intervals(region: Region, block: int = 8) -> Interval:
+def local_intervals(region: Region, block: int = 1) -> Interval:
     """For each square of `block` pixels a side, the even values it can take within the region.
 
     The rest of the image stays at the MAP, so this is a slice through the region, and not a
     marginal error bar. The centre is the block's mean, or the midpoint if that lies outside. Where
     no even value will do, the bounds are NaN and the status has `empty_interval`.
     """
+    require_region(region)
     require_count("block", block)
     require_plane(region.center.shape, "local_intervals")
     return _intervals(region, tuple(min(int(block), n) for n in region.center.shape))

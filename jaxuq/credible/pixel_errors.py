@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxuq.core.arrays import vary_like
 from jaxuq.core.pytree import pytree
 from jaxuq.core.status import Status
-from jaxuq.credible.region import Region
+from jaxuq.credible.region import Region, require_region
 from jaxuq.priors.daubechies import compose, decompose
 from jaxuq.priors.wavelet import WaveletPrior
 
@@ -36,6 +36,7 @@ def pixel_errors(region: Region, order: int = 8, levels: int = 4) -> PixelErrors
 
     The maps show where, and at what scale, the image is uncertain. They carry no guarantee.
     """
+    require_region(region)
     WaveletPrior(order=order, levels=levels)  # checks them
     return _errors(region, order, levels)
 

@@ -26,6 +26,7 @@ class Region:
     They hold at least 1 - alpha of the posterior.
     """
 
+    image: Array  # the MAP
     problem: Problem  # the noise is the unit of this and the next two
     center: Array
     descent: Array  # of the data term, there
@@ -33,16 +34,10 @@ class Region:
     status: Status
     allowance: float = static()
 
-    @property
-    def image(self) -> Array:
-        """The MAP image."""
-        return self.center * self.unit
-
     @jax.jit
     def excess(self, x: Array) -> Array:
         """U(x) - U(image). It is summed from differences, so U's own size costs no digits."""
         require_shape("the image", x, self.center.shape)
-        # As a move, since dividing `image` by the unit would not give `center` to the last bit.
         return self.excess_after((x - self.image) / self.unit) + jnp.where(
             self.problem.positive & (x < 0).any(), jnp.inf, 0
         )
@@ -73,15 +68,23 @@ def credible_region(
     limit = allowance(math.prod(obs.shape), alpha, threshold)
     estimate = method(obs)
     if not is_traced(estimate):
-        replace(estimate.status, outside_range=False).check()
-    return replace(_about(estimate, method.prior, obs), allowance=limit)
+        estimate.status.ignoring_range().check()
+    return replace(region_about(estimate, method.prior, obs), allowance=limit)
 
 
 @jax.jit
-def _about(estimate: Estimate, prior: Any, obs: Observation) -> Region:
+def region_about(estimate: Estimate, prior: Any, obs: Observation) -> Region:
+    """With no allowance yet."""
     problem, center = Problem.of(obs, prior, obs.noise), estimate.image / obs.noise
-    status = estimate.status | Status(not_convex=jnp.logical_not(prior.is_convex))
-    return Region(problem, center, problem.descent(center), obs.noise, status, 0.0)
+    status = estimate.status | Status(
+        not_convex=jnp.logical_not(getattr(prior, "is_convex", False))
+    )
+    return Region(estimate.image, problem, center, problem.descent(center), obs.noise, status, 0.0)
+
+
+def require_region(region: Any) -> None:
+    if not isinstance(region, Region):
+        raise TypeError(f"give the result of credible_region, not a {type(region).__name__}")
 
 
 def convex_map(prior: Prior | MAP) -> MAP:

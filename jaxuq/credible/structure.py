@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 
 from jaxuq.core.arrays import require_shape
-from jaxuq.core.pytree import is_traced, pytree, replace, require_positive
+from jaxuq.core.pytree import is_traced, pytree, require_positive
 from jaxuq.core.status import Status
 from jaxuq.credible.inpaint import inpaint
-from jaxuq.credible.region import Region
+from jaxuq.credible.region import Region, require_region
 
 
 @pytree
@@ -26,10 +26,13 @@ class Verdict:
     @property
     def supported(self) -> Array:
         """Whether the surrogate lies outside the region. If not, that is no evidence either way."""
-        return (self.excess > self.allowance) & self.status.ok
+        return (self.excess > self.allowance) & self.status.ignoring_range().ok
 
     def __str__(self) -> str:
-        return "supported" if self.supported else "inconclusive"
+        return str(np.where(self.supported, "supported", "inconclusive"))
+
+    def __bool__(self) -> bool:
+        return bool(self.supported)
 
 
 def structure_test(region: Region, mask: Any, *, blur: float | None = None) -> Verdict:
@@ -42,15 +45,17 @@ def structure_test(region: Region, mask: Any, *, blur: float | None = None) -> V
     Raises:
         MethodFailed: The inpainting failed. Under a JAX transformation only the status says so.
     """
+    require_region(region)
     require_shape("the mask", mask, region.center.shape)
     require_positive(blur=blur)
+    require_shape("blur, in pixels,", 0 if blur is None else blur, ())
     if not is_traced(mask) and not (np.isin(mask, (0, 1)).all() and np.any(mask)):
         raise ValueError("the mask must hold only True and False, and at least one True")
     if blur is None and region.problem.prior is None:
         raise ValueError("a flat prior cannot fill a mask in: give a blur, or use another prior")
     verdict = _test(region, jnp.asarray(mask, bool), blur)
     if not is_traced(verdict):
-        replace(verdict.status, outside_range=False).check()
+        verdict.status.ignoring_range().check()
     return verdict
 
 

@@ -38,11 +38,14 @@ class Spread:
         assign(self, sampler=as_pytree(sampler), target=as_pytree(target), floor=floor)
 
     def __call__(self, key: Array, obs: Observation) -> Interval:
-        if isinstance(draws := self.sampler(key, obs), Interval):
+        return self.summarise(self.sampler(key, obs), obs.noise)
+
+    def summarise(self, draws: Draws, noise: Array) -> Interval:
+        if isinstance(draws, Interval):
             raise TypeError(
                 "this method gives an Interval already, not draws: leave out the wrapper"
             )
-        return replace(self, sampler=None)._summarise(draws, obs.noise)
+        return replace(self, sampler=None)._summarise(draws, noise)
 
     @jax.jit
     def _summarise(self, draws: Draws, noise: Array) -> Interval:

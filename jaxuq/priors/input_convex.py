@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import require_count, require_plane
+from jaxuq.core.arrays import as_shape, require_plane
 from jaxuq.core.protocols import Observation, Shape
 from jaxuq.core.pytree import assign, pytree, replace, static
 from jaxuq.core.trained import Trained
@@ -39,9 +39,7 @@ class InputConvexNetwork(LearnedPrior):
     def __init__(
         self, key: Array, widths: Sequence[int] = (16, 16, 16), nonnegative: bool = False
     ) -> None:
-        require_count("the number of widths", len(widths))
-        for width in widths:
-            require_count("each width", width)
+        widths = as_shape(widths, "widths")
         rng = generator(key)
         filters = rng.standard_normal((widths[0], SIZE, SIZE), np.float32) / SIZE
         layers = [Conv(rng, a, b, 3, gain=3) for a, b in itertools.pairwise(widths)]

@@ -1,6 +1,6 @@
 """The convex ridge regulariser (Goujon et al. 2023)."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -29,7 +29,6 @@ class RidgePrior:
     spline: Array
     strength: Array
     scale: Array
-    is_convex: ClassVar[bool] = True
 
     def __init__(
         self, filters: Any, knots: Any, spline: Any, strength: Any = 1.0, scale: Any = 1.0
@@ -38,6 +37,12 @@ class RidgePrior:
         arrays = [jnp.asarray(a, float) for a in (filters, knots, spline, strength, scale)]
         _check(*arrays)
         assign(self, **dict(zip(self.__dataclass_fields__, arrays, strict=False)))
+
+    @property
+    def is_convex(self) -> Any:
+        """The constructor cannot check values that are traced, or changed by a gradient step."""
+        with jax.ensure_compile_time_eval():
+            return (self.strength >= 0) & (self.scale > 0) & ~_falls(self.spline).any()
 
     def potential(self, x: Array) -> Array:
         return self.terms(x).sum()
@@ -115,7 +120,10 @@ def _check(filters: Array, knots: Array, spline: Array, strength: Array, scale: 
         raise ValueError("the filters, knots or spline hold NaN or infinity")
     if not np.all(np.diff(knots) > 0):
         raise ValueError("knots must increase")
-    if np.any(falls := np.diff(spline) < -1e-6 * np.abs(spline).max()):
-        raise ValueError(
-            f"the spline of filter {falls.any(axis=1).argmax()} falls, so the prior is not convex"
-        )
+    if (falls := _falls(np.asarray(spline))).any():
+        raise ValueError(f"the spline of filter {falls.argmax()} falls, so the prior is not convex")
+
+
+def _falls(spline: Any) -> Any:
+    """For each filter, whether by more than rounding."""
+    return (spline[:, 1:] - spline[:, :-1] < -1e-6 * abs(spline).max()).any(axis=1)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import divide, frequencies
+from jaxuq.core.arrays import divide, frequencies, require_count
 from jaxuq.core.protocols import Lines, Observation
 from jaxuq.core.pytree import pytree, replace, require_positive, static
 from jaxuq.priors.daubechies import compose, decompose
@@ -35,7 +35,9 @@ class WaveletPrior:
     is_proper: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        require_positive(strength=self.strength, levels=self.levels)
+        require_positive(strength=self.strength)
+        require_count("levels", self.levels)
+        require_count("order", self.order)
         if np.shape(self.strength) not in ((), (self.levels + 1,)):
             raise ValueError(f"give one strength, or {self.levels + 1} for {self.levels} levels")
         if not 1 <= self.order <= MAX_ORDER:

@@ -79,10 +79,13 @@ class Beam:
         kernel = np.exp(-(FWHM**2) / 2 * ((along / self.major) ** 2 + (across / self.minor) ** 2))
         return Convolution.of(jnp.asarray(kernel), shape)
 
+    def pixels(self, cell: Any) -> float:
+        """Its area: the sum of the restored image of 1 Jy."""
+        return 2 * math.pi * self.major * self.minor / (FWHM * radians(cell, "cell")) ** 2
+
     def noise_gain(self, cell: Any) -> float:
         """The rms that `convolution` makes of white noise of rms 1."""
-        half_area = math.pi * self.major * self.minor / (FWHM * radians(cell, "cell")) ** 2
-        return math.sqrt(max(half_area, 1))
+        return math.sqrt(max(self.pixels(cell) / 2, 1))
 
     def __str__(self) -> str:
         widths = f"{format_angle(self.major)} x {format_angle(self.minor)}"

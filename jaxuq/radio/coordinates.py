@@ -31,8 +31,7 @@ def sky_mask(region: Any, vis: Visibilities, shape: tuple[int, ...], cell: Any) 
 
     That is a region of the `regions` package, on the sky or in pixels, or several to be joined.
     """
-    import regions  # these two are slow to import
-    from astropy.wcs import WCS
+    import regions  # slow to import
 
     shape, cell = as_shape(shape), float(radians(cell, "cell"))
     parts = list(region) if isinstance(region, regions.Regions | list | tuple) else [region]
@@ -41,12 +40,18 @@ def sky_mask(region: Any, vis: Visibilities, shape: tuple[int, ...], cell: Any) 
     for part in parts:
         if not isinstance(part, regions.Region):
             raise TypeError(f"a region must come from the regions package, not be {part!r}")
-        if isinstance(part, regions.SkyRegion):
-            if vis.phase_center is None:
-                raise ValueError("a region on the sky needs visibilities with a phase centre")
-            part = part.to_pixel(WCS(celestial_cards(vis, shape, cell)))
         chosen = included if part.meta.get("include", True) else excluded
-        chosen |= part.copy(meta={}).contains(pixels)
+        chosen |= in_pixels(part, vis, shape, cell).copy(meta={}).contains(pixels)
     if not (mask := included & ~excluded).any():
         raise ValueError("the region holds no pixel's centre: it is off the image, or too small")
     return mask
+
+
+def in_pixels(region: Any, vis: Visibilities, shape: tuple[int, ...], cell: float) -> Any:
+    from astropy.wcs import WCS  # slow to import
+
+    if not hasattr(region, "to_pixel"):
+        return region
+    if vis.phase_center is None:
+        raise ValueError("a region on the sky needs visibilities with a phase centre")
+    return region.to_pixel(WCS(celestial_cards(vis, shape, cell)))

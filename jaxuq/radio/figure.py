@@ -55,7 +55,8 @@ def summary_figure(result: "SkyImage") -> Figure:
         f"{result.visibilities.header.source or 'Image'}: {100 * (1 - result.alpha):g}% intervals, "
         f"beam {beam}, noise {noise:.3g} Jy/beam"
     )
-    lines = [heading, *(textwrap.fill(warning, 150) for warning in result.warnings)]
+    notes = [*([] if result.is_guaranteed else [result.guarantee]), *result.warnings]
+    lines = [heading, *(textwrap.fill(note, 150) for note in notes)]
     figure.suptitle("\n".join(lines), parse_math=False)
     return figure
 

@@ -54,6 +54,8 @@ def fits_image(result: "SkyImage", name: str) -> fits.PrimaryHDU:
     if name in ("image", "lower", "upper"):
         cards["RESIDUAL"] = (False, "whether the residual is included")
         cards["COVERAGE"] = (1 - result.alpha, "asked of lower.fits to upper.fits")
+        cards["GUARANTD"] = (result.is_guaranteed, "whether the data resemble the calibration")
+        cards["DRIFTP"] = (result.drift[-1], "p-value of that") if result.drift else None
         summary = result.summary()
         notes += [summary["guarantee"], summary["not_guaranteed"], *result.warnings]
     if result.fallback:

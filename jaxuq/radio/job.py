@@ -12,11 +12,9 @@ import numpy as np
 import psutil
 from jax import Array
 
-from jaxuq.calibration.calibrate import calibrate
-from jaxuq.calibration.calibrated import Calibrated
 from jaxuq.calibration.rules import CRC, RCPS, images_needed
 from jaxuq.core.arrays import require_count
-from jaxuq.core.protocols import Rule, Uncertainty
+from jaxuq.core.protocols import Rule
 from jaxuq.core.pytree import replace
 from jaxuq.core.status import MethodFailed
 from jaxuq.defaults import default_prior
@@ -25,7 +23,9 @@ from jaxuq.observations.measurements import Measurements
 from jaxuq.radio.angles import format_angle
 from jaxuq.radio.beam import Beam, briggs_weights
 from jaxuq.radio.fits_skies import read_skies
+from jaxuq.radio.fluxes import Apertures, flux_table
 from jaxuq.radio.grid import choose_cell, emission_outside, sizes_to_try
+from jaxuq.radio.job_calibration import Calibration, Population
 from jaxuq.radio.methods import (
     DEFAULT,
     METHODS,
@@ -36,7 +36,8 @@ from jaxuq.radio.methods import (
     run,
 )
 from jaxuq.radio.noise import Fit, fit_noise, whiten
-from jaxuq.radio.population import matching_skies, scaled_skies
+from jaxuq.radio.population import matching_skies, scaled_skies, wider_skies
+from jaxuq.radio.region_files import read_apertures
 from jaxuq.radio.sky_image import SkyImage
 from jaxuq.radio.uvfits import read
 from jaxuq.radio.visibilities import Visibilities
@@ -47,6 +48,7 @@ MIN_ALPHA = 0.001
 OUTSIDE = 8.0  # times the noise: a residual beyond the image that counts as emission
 MISFIT = 2.0  # of residual variance over the scatter between neighbouring samples
 SIMULATED = "the simulated skies, which were chosen to match this observation's peak and extent"
+WIDER = "a wide set of simulated skies, scaled to this observation's peak"
 GIVEN = "your calibration skies, scaled to this observation's peak"
 
 
@@ -61,6 +63,8 @@ def image(
     robust: float | None = None,
     skies: Any = None,
     samples: int = 0,
+    regions: Any = None,
+    trust_weights: bool = False,
     seed: int = 0,
     progress: bool = False,
 ) -> SkyImage:
@@ -77,6 +81,8 @@ def image(
         robust: Briggs weighting for the PSF, and so for the beam. By default natural weighting.
         skies: Images to calibrate on in place of simulated ones: FITS files or folders, or arrays.
         samples: How many draws of the restored image to keep.
+        regions: A DS9 or CRTF region file, for a table of fluxes with intervals.
+        trust_weights: Take the weights as 1 / variance, and do not estimate the noise.
         seed: Of all random numbers.
         progress: Report each stage on the standard error stream.
 
@@ -88,14 +94,15 @@ def image(
     if not MIN_ALPHA <= alpha <= 0.5:
         raise ValueError(f"alpha must be from {MIN_ALPHA} to 0.5, such as 0.1 for 90%, not {alpha}")
     require_count("samples", samples, 0)
-    if samples and method == "quantiles":
-        raise ValueError("the quantiles method makes no draws: choose another to have samples")
+    if (samples or regions is not None) and method == "quantiles":
+        raise ValueError("the quantiles method makes no draws: samples and regions need another")
+    apertures = [] if regions is None else read_apertures(regions)
     fit_key, sky_key, calibration_key, image_key = jax.random.split(random_key(seed), 4)
     vis = source if isinstance(source, Visibilities) else read(source)
     cell = choose_cell(vis, cell)
     sizes = sizes_to_try(vis, cell, size)
     _require_room(samples, sizes[0])
-    white, unit = whiten(vis)
+    white, unit = whiten(vis, trust_weights)
     skies = list(skies) if isinstance(skies, Iterator) else skies
     view = _View.of(white, sizes[0], cell, beam, robust)
     rule, count = _plan(alpha, _load(skies, view.obs.shape))
@@ -104,7 +111,9 @@ def image(
     while True:
         size = view.obs.shape[0]
         say(f"fitting {size} x {size} pixels of {format_angle(cell)} to {len(vis.data)} samples")
-        fit = fit_noise(fit_key, view.obs, fixed_steps(default_prior(view.obs), STEPS[0]), BANK)
+        fit = fit_noise(
+            fit_key, view.obs, fixed_steps(default_prior(view.obs), STEPS[0]), BANK, trust_weights
+        )
         outside, reach = emission_outside(fit.measurements, fit.model)
         outside = 0 if fit.is_noiseless else outside
         larger = [n for n in sizes if n > size and n >= 1.05 * reach]
@@ -113,41 +122,49 @@ def image(
         _require_room(samples, larger[0])
         view = _View.of(white, larger[0], cell, beam, robust)
 
-    obs = fit.compressed
-    if skies is None:
+    obs, given = fit.compressed, _load(skies, fit.compressed.shape)
+    masks = [aperture.mask(vis, obs.shape, cell) for aperture in apertures]
+    if given is None:
         say(f"simulating {count} skies like this one")
-        truths, population = matching_skies(sky_key, obs, fit.model, count), SIMULATED
+        first = Population(matching_skies(sky_key, obs, fit.model, count), SIMULATED)
     else:
-        truths, population = scaled_skies(sky_key, obs, fit.model, _load(skies, obs.shape)), GIVEN
+        first = Population(scaled_skies(sky_key, obs, fit.model, given), GIVEN)
 
-    def calibration(bars: Uncertainty) -> Calibrated:
-        return calibrate(
-            calibration_key,
-            bars,
-            obs,
-            truths,
-            rule,
-            # From the data's side, so that no two skies share noise through the bank.
-            simulate=lambda key, sky: fit.measurements.simulate(key, sky).anchor(obs, sky),
-            population=population,
-            progress=progress,
-        )
+    def wider() -> Population:
+        say("the data are unlike those skies, so calibrating again on a wider set")
+        wide_key = jax.random.fold_in(sky_key, 1)
+        return Population(wider_skies(wide_key, obs, fit.model, _plan(alpha, None)[1]), WIDER)
 
+    beam_pixels = view.beam.pixels(cell)
+    calibration = Calibration(
+        calibration_key,
+        fit,
+        rule,
+        first,
+        wider,
+        Apertures.of(masks, beam_pixels) if masks else None,
+        progress,
+    )
     setting, fallback = Setting(fit, view.restore, view.beam.noise_gain(cell)), None
     try:
-        model, calibrated, bars, draws = run(method, setting, image_key, calibration, samples)
+        found = run(method, setting, image_key, calibration, samples)
     except MethodFailed as error:
         if method == MODEL_BASED:
             raise
         fallback = f"The model-based method ({MODEL_BASED}) was used in place of {method}: {error}."
         say(fallback)
         method = MODEL_BASED
-        model, calibrated, bars, draws = run(method, setting, image_key, calibration, samples)
+        found = run(method, setting, image_key, calibration, samples)
 
+    model, bars, (calibrated, p_values, flux_scores) = found[:3]
     in_jy = lambda values: np.asarray(values, float) * unit
     noise = float(obs.noise) * unit
     chi2 = float(fit.measurements.chi2(model) / obs.dof)
     variance_factor = noise**2 * float(np.sum(vis.weight))
+    table = None
+    if found.fluxes is not None:
+        names, (fluxes, widths) = [a.name for a in apertures], in_jy(found.fluxes)
+        table = flux_table(names, fluxes, widths, flux_scores, alpha)
     return SkyImage(
         image=in_jy(bars.center),
         lower=in_jy(bars.lower),
@@ -169,7 +186,9 @@ def image(
         observation=fit.measurements.rescale(1 / unit),
         warnings=_warnings(fit, outside, reach * cell),
         visibilities=vis,
-        samples=in_jy(draws) if samples else None,
+        samples=in_jy(found.samples) if samples else None,
+        drift=p_values,
+        fluxes=table,
         fallback=fallback,
     )
 

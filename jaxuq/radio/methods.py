@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from typing import Any, NamedTuple
 
 import jax
@@ -9,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.calibration.calibrated import Calibrated
 from jaxuq.core.protocols import Observation, Reconstructor, Sampler, Uncertainty
 from jaxuq.core.pytree import pytree
-from jaxuq.core.results import Estimate, Interval
+from jaxuq.core.results import Draws, Estimate, Interval
 from jaxuq.core.status import MethodFailed
 from jaxuq.defaults import default_prior
 from jaxuq.intervals.summaries import Spread
 from jaxuq.observations.convolution import Convolution
+from jaxuq.radio.job_calibration import Calibration, Outcome
 from jaxuq.radio.noise import Fit
 from jaxuq.reconstructors.map import MAP
 from jaxuq.reconstructors.plug_and_play import PnP
@@ -33,8 +34,7 @@ LEFT_OVER = 10.0  # times the noise, over the peak of its residual
 
 
 class Method(NamedTuple):
-    bars: Uncertainty  # for the restored image
-    estimate: Callable[[Array, Observation], Estimate]  # the model that they are centred on
+    bars: Any  # an Uncertainty for the restored image, that gives `Explained` intervals
     sampler: Callable[[int], Sampler] | None  # of so many draws
 
 
@@ -43,8 +43,25 @@ class Setting(NamedTuple):
     restore: Convolution
     noise_gain: float  # of `restore`
 
-    def spread(self, sampler: Sampler) -> Spread:
-        return Spread(sampler, target=self.restore, floor=FLOOR / self.noise_gain)
+    def spread(self, sampler: Sampler) -> "ExplainedSpread":
+        return ExplainedSpread(sampler, target=self.restore, floor=FLOOR / self.noise_gain)
+
+
+@pytree
+class Explained(Interval):
+    """With the draws of the model that it came from."""
+
+    _: KW_ONLY
+    draws: Draws
+
+
+@pytree
+class ExplainedSpread(Spread):
+    __init__ = Spread.__init__
+
+    def __call__(self, key: Array, obs: Observation) -> Explained:
+        draws = self.sampler(key, obs)
+        return Explained(**vars(self.summarise(draws, obs.noise)), draws=draws)
 
 
 @pytree
@@ -55,42 +72,45 @@ class Restored:
     target: Convolution
 
     @jax.jit
-    def __call__(self, key: Array, obs: Observation) -> Interval:
+    def __call__(self, key: Array, obs: Observation) -> Explained:
         bars = self.method(key, obs)
-        widen = lambda width: jnp.hypot(self.target(width), FLOOR * obs.noise)
-        return Interval(self.target(bars.center), widen(bars.below), widen(bars.above), bars.status)
+        below, above = (
+            jnp.hypot(self.target(w), FLOOR * obs.noise) for w in (bars.below, bars.above)
+        )
+        draws = Draws(bars.center, bars.center[None], bars.status)
+        return Explained(self.target(bars.center), below, above, bars.status, draws=draws)
+
+
+class Found(NamedTuple):
+    model: Array
+    bars: Interval
+    outcome: Outcome
+    samples: list[Array]  # restored
+    fluxes: tuple[Array, Array] | None  # and their raw widths
 
 
 def fixed_steps(prior: Any, steps: int) -> MAP:
     return MAP(prior, tolerance=0, max_steps=steps)
 
 
-def run(
-    name: str,
-    setting: Setting,
-    key: Array,
-    calibration: Callable[[Uncertainty], Calibrated],
-    samples: int,
-) -> tuple[Array, Calibrated, Interval, list[Array]]:
-    """The model, the calibrated method, its interval, and `samples` restored draws.
-
-    Raises:
-        MethodFailed: It failed, or it is a network that cannot stand in for the model-based method.
-    """
+def run(name: str, setting: Setting, key: Array, calibration: Calibration, samples: int) -> Found:
+    """Raises `MethodFailed` if it fails, or is a network that cannot stand in for the MAP."""
     method, obs = METHODS[name](setting), setting.fit.compressed
-    estimate = method.estimate(key, obs)
+    raw = method.bars(key, obs)
     if name != MODEL_BASED:
-        _require_fit(estimate, setting.fit)
-    calibrated = calibration(method.bars)
-    if name != MODEL_BASED and (failures := calibrated.guarantee.failures):
+        _require_fit(Estimate(raw.draws.center, raw.status), setting.fit)
+    raw.status.check()
+    outcome = calibration(method.bars, raw)
+    if name != MODEL_BASED and (failures := outcome.calibrated.guarantee.failures):
         raise MethodFailed(f"{failures} calibration skies were outside its range")
-    bars = calibrated(key, obs)
-    bars.status.check()
-    if not samples or method.sampler is None:
-        return estimate.image, calibrated, bars, []
-    draws = method.sampler(samples)(key, obs)
-    draws.status.check()
-    return estimate.image, calibrated, bars, [*map(setting.restore, draws.images)]
+    restored = []
+    if samples and method.sampler is not None:
+        draws = method.sampler(samples)(key, obs)
+        draws.status.check()
+        restored = [*map(setting.restore, draws.images)]
+    bars = outcome.calibrated.adjustment(raw, obs.noise)
+    fluxes = calibration.measure(method.bars, raw) if calibration.apertures else None
+    return Found(raw.draws.center, bars, outcome, restored, fluxes)
 
 
 def _require_fit(estimate: Estimate, fit: Fit) -> None:
@@ -110,7 +130,7 @@ def _require_fit(estimate: Estimate, fit: Fit) -> None:
 
 def _bootstrap(setting: Setting, solve: Reconstructor, draws: int, refine: Any = None) -> Method:
     sampler = functools.partial(Bootstrap, solve, refine=refine)
-    return Method(setting.spread(sampler(draws)), lambda _, obs: solve(obs), sampler)
+    return Method(setting.spread(sampler(draws)), sampler)
 
 
 def _by_map(prior: Any, setting: Setting) -> Method:
@@ -142,18 +162,11 @@ def _plug_and_play(setting: Setting) -> Method:
 
 def _generative(setting: Setting) -> Method:
     sampler = pretrained("radio-gan").with_draws
-    bars = setting.spread(sampler(NETWORK_DRAWS))
-    return Method(bars, functools.partial(_center, bars.sampler), sampler)
+    return Method(setting.spread(sampler(NETWORK_DRAWS)), sampler)
 
 
 def _quantiles(setting: Setting) -> Method:
-    method = pretrained("radio-quantiles")
-    return Method(Restored(method, setting.restore), functools.partial(_center, method), None)
-
-
-def _center(method: Any, key: Array, obs: Observation) -> Estimate:
-    result = method(key, obs)
-    return Estimate(result.center, result.status)
+    return Method(Restored(pretrained("radio-quantiles"), setting.restore), None)
 
 
 METHODS: dict[str, Callable[[Setting], Method]] = {

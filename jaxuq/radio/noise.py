@@ -29,14 +29,17 @@ class Fit(NamedTuple):
     misfit: float  # the variance over that between neighbouring residuals
 
 
-def whiten(vis: Visibilities) -> tuple[Visibilities, float]:
+def whiten(vis: Visibilities, is_known: bool = False) -> tuple[Visibilities, float]:
     """The visibilities in units of a first estimate of the image's noise, and that unit."""
     share = np.asarray(vis.weight / np.max(vis.weight), float)
     share, data = share / share.sum(), np.asarray(vis.data, complex)
     signal = math.sqrt(np.sum(share * np.abs(data) ** 2))
     if signal == 0:
         raise ValueError("every visibility is zero")
-    scatter = math.sqrt(neighbour_variance(np.asarray(vis.uvw)[:, :2], data, share))
+    if is_known:
+        scatter = float(np.sum(vis.weight)) ** -0.5
+    else:
+        scatter = math.sqrt(neighbour_variance(np.asarray(vis.uvw)[:, :2], data, share))
     unit = max(scatter, signal / MAX_DYNAMIC_RANGE)
     return Visibilities(vis.uvw, data / unit, share), unit
 
@@ -57,10 +60,11 @@ def neighbour_variance(points: np.ndarray, data: np.ndarray, weight: np.ndarray)
     return float(np.median(squares) / (2 * math.log(2)))  # the median of chi-squared with 2 dof
 
 
-def fit_noise(key: Array, obs: Measurements, solve: MAP, bank: int) -> Fit:
+def fit_noise(key: Array, obs: Measurements, solve: MAP, bank: int, is_known: bool = False) -> Fit:
     """Scale the weights until the fit leaves as much of the data as it leaves of simulated data.
 
-    A model absorbs some noise and misses some sky; the simulation allows for both.
+    A model absorbs some noise and misses some sky; the simulation allows for both. If the noise
+    `is_known`, the weights stay as they are.
     """
     bank_key, noise_key = jax.random.split(key)
     compressed = obs.compress(bank_key, draws=bank)
@@ -72,13 +76,13 @@ def fit_noise(key: Array, obs: Measurements, solve: MAP, bank: int) -> Fit:
         simulated = obs.simulate(noise_key, model)
         replica = solve(simulated.anchor(compressed, model)).image
         ratio = float(obs.chi2(model)) / float(simulated.chi2(replica))
-        ratio = max(ratio, (least / float(obs.noise)) ** 2)
+        ratio = max(1 if is_known else ratio, (least / float(obs.noise)) ** 2)
         obs = Measurements(obs.operator, obs.data, np.asarray(obs.weight) / ratio, nonnegative=True)
         compressed = obs.anchor(compressed, model)
         if abs(ratio - 1) < SETTLED:
             break
     residual = np.asarray(obs.data - obs.operator.forward(model))
     scatter = neighbour_variance(np.asarray(obs.operator.points), residual, np.asarray(obs.weight))
-    is_measured = abs(ratio - 1) < UNSETTLED and len(residual) >= MIN_SAMPLES
+    is_measured = is_known or (abs(ratio - 1) < UNSETTLED and len(residual) >= MIN_SAMPLES)
     is_noiseless = float(obs.noise) < 3 * least
     return Fit(obs, compressed, model, is_measured, is_noiseless, 1 / scatter if scatter else 1)

@@ -1,5 +1,6 @@
 """Calibration skies that would look like a given observation."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 from jax import Array
 
 from jaxuq.calibration.scores import scratch
-from jaxuq.core.arrays import dot
+from jaxuq.core.arrays import dot, filter_image, frequencies
 from jaxuq.core.protocols import Observation
+from jaxuq.radio.examples import Skies
 from jaxuq.radio.skies import simulate_sky
+from jaxuq.radio.skies.primitives import Log, choose
 
 CANDIDATES = 6  # for each sky; the one most like the observation is kept
 SPREAD = 2.0  # peaks fall within this factor of the observed one
@@ -33,6 +36,24 @@ def matching_skies(key: Array, obs: Observation, model: Array, count: int) -> np
         return min(skies, key=lambda sky: abs(float(_appearance(obs, sky)[1]) - float(extent)))
 
     return _scaled(scale_key, obs, peak, map(best, range(count)), count)
+
+
+def wider_skies(key: Array, obs: Observation, model: Array, count: int) -> np.ndarray:
+    """Skies as bright as `model` looks, of any extent. Half lie on clouds that fill the field."""
+    sky_key, scale_key = jax.random.split(key)
+    skies = (_wide_sky(key, obs.shape) for key in jax.random.split(sky_key, count))
+    return _scaled(scale_key, obs, _appearance(obs, model)[0], skies, count)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _wide_sky(key: Array, shape: tuple[int, int]) -> Array:
+    source_key, cloud_key, dice_key = jax.random.split(key, 3)
+    dice = jax.random.uniform(dice_key, (8,), jnp.float32)
+    p = choose(dice, kind=(0, 1), slope=(1, 2), contrast=(0.2, 1.5), share=Log(1e-3, 10))
+    squared = sum(k**2 for k in frequencies(shape)) + max(shape) ** -2
+    cloud = filter_image(jax.random.normal(cloud_key, shape), squared ** (-p.slope / 2))
+    cloud = jnp.exp(p.contrast * (cloud - cloud.max()) / cloud.std())
+    return Skies(shape)(source_key) + jnp.where(p.kind < 0.5, p.share, 0) * cloud
 
 
 def scaled_skies(key: Array, obs: Observation, model: Array, skies: Any) -> np.ndarray:

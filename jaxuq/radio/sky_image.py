@@ -1,5 +1,6 @@
 """What the main job returns, and the files made of it."""
 
+import itertools
 import json
 import math
 import os
@@ -15,6 +16,8 @@ from jaxuq.core.files import check_folder, staged
 from jaxuq.observations.measurements import Measurements
 from jaxuq.radio.angles import format_angle
 from jaxuq.radio.beam import Beam
+from jaxuq.radio.fluxes import is_our_table
+from jaxuq.radio.job_calibration import ALARM
 from jaxuq.radio.visibilities import Visibilities
 
 IMAGES = ("image", "lower", "upper", "model", "residual", "dirty", "psf")
@@ -27,8 +30,11 @@ NOT_GUARANTEED = (
 )
 
 
-def files(has_samples: bool) -> tuple[str, ...]:
-    return (*FILES, "samples.fits") if has_samples else FILES
+OPTIONAL = ("samples.fits", "fluxes.ecsv")
+
+
+def files(has_samples: bool, has_fluxes: bool) -> tuple[str, ...]:
+    return (*FILES, *itertools.compress(OPTIONAL, (has_samples, has_fluxes)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +68,23 @@ class SkyImage:
     truth: np.ndarray | None = None  # Jy/pixel, if the observation was simulated
     samples: np.ndarray | None = None  # uncalibrated draws of `image`, if they were asked for
     fallback: str | None = None  # why `method` is not the one that was asked for
+    drift: tuple[float, ...] = ()  # p-values: for the first skies, and if that is small, wider ones
+    fluxes: Any = None  # an astropy Table, if there were regions
+
+    @property
+    def is_guaranteed(self) -> bool:
+        """False if the data are unlike even the wider calibration skies."""
+        return not self.drift or self.drift[-1] > ALARM
+
+    @property
+    def guarantee(self) -> str:
+        if self.is_guaranteed:
+            return str(self.calibrated.guarantee)
+        return (
+            "THE INTERVALS ARE NOT GUARANTEED: these data are unlike the calibration skies, even "
+            f"a wide set of them (p = {self.drift[-1]:.3f}). Suspect the noise, gain errors, or a "
+            "sky of another kind; calibration skies of your own may help."
+        )
 
     def coverage(self, truth: np.ndarray) -> dict[str, float | None]:
         """The fraction of pixels whose interval holds the true sky (Jy/pixel), once restored.
@@ -112,7 +135,9 @@ class SkyImage:
                 "edges_kept": self.calibrated.guarantee.separate.tolist(),
                 "scales": cast(BandScales, self.calibrated.adjustment).scales.tolist(),
             },
-            "guarantee": str(self.calibrated.guarantee),
+            "drift_p_values": list(self.drift),
+            "guaranteed": self.is_guaranteed,
+            "guarantee": self.guarantee,
             "not_guaranteed": NOT_GUARANTEED,
             "warnings": list(self.warnings),
         } | ({} if self.truth is None else {"coverage": self.coverage(self.truth)})
@@ -128,8 +153,13 @@ class SkyImage:
             f"holds {self.model.sum():.4g} Jy",
             f"Peak   {peak['image']:.4g} Jy/beam, between {peak['lower']:.4g} and "
             f"{peak['upper']:.4g}",
+            *(
+                f"Drift  p = {p:.3f} that data like {skies} would look as unusual"
+                for p, skies in zip(self.drift, ("the skies", "a wider set"), strict=False)
+            ),
+            *(["", *self.fluxes.pformat(max_lines=30, max_width=-1)] if self.fluxes else []),
             "",
-            f"The truth here is the sky convolved with the beam. {self.calibrated.guarantee}",
+            f"The truth here is the sky convolved with the beam. {self.guarantee}",
             NOT_GUARANTEED,
             *(f"Warning: {warning}" for warning in self.warnings),
         ]
@@ -144,11 +174,17 @@ class SkyImage:
         from jaxuq.radio.figure import summary_figure
         from jaxuq.radio.fits_image import fits_image, is_ours
 
-        check_folder(Path(folder), files(self.samples is not None), overwrite)
+        names = files(self.samples is not None, self.fluxes is not None)
+        check_folder(Path(folder), names, overwrite)
         with staged(Path(folder)) as stage:
             for name in IMAGES if self.samples is None else (*IMAGES, "samples"):
                 fits_image(self, name).writeto(stage / f"{name}.fits")
             summary_figure(self).savefig(stage / "summary.png")
             (stage / "summary.json").write_text(json.dumps(self.summary(), indent=2) + "\n")
-        if overwrite and self.samples is None and is_ours(earlier := Path(folder) / "samples.fits"):
-            earlier.unlink()
+            if self.fluxes is not None:
+                table = self.fluxes.copy()
+                table.meta |= {"guaranteed": self.is_guaranteed, "origin": "jaxuq"}
+                table.write(stage / "fluxes.ecsv")
+        for earlier in (Path(folder) / name for name in OPTIONAL if name not in names):
+            if overwrite and (is_ours if earlier.suffix == ".fits" else is_our_table)(earlier):
+                earlier.unlink()  # it would not be of these images

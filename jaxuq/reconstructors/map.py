@@ -75,6 +75,9 @@ def _inner(prior: Any) -> Any:
 
 
 def _solver_for(prior: Any, solver: Solver | None) -> Solver:
+    for given in (prior, solver):
+        if isinstance(given, type):
+            raise TypeError(f"give {given.__name__}(...), not the class itself")
     able = [kind for kind, needs in SOLVERS.items() if prior is None or isinstance(prior, needs)]
     name = type(prior).__name__
     if not able:

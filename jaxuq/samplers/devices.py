@@ -7,7 +7,7 @@ import jax
 from jax import Array
 
 from jaxuq.core.protocols import Observation, Sampler
-from jaxuq.core.pytree import as_pytree, assign, pytree, static
+from jaxuq.core.pytree import as_pytree, assign, pytree, require_arguments, static
 from jaxuq.core.results import Draws
 from jaxuq.core.status import Status
 from jaxuq.samplers.moments import Chains
@@ -26,6 +26,9 @@ class AcrossDevices:
     devices: tuple[Any, ...] | None = static()
 
     def __init__(self, sampler: Sampler, devices: Sequence[Any] | None = None) -> None:
+        require_arguments("the sampler", sampler, "key", "obs")
+        if devices is not None and not len(devices):
+            raise ValueError("there are no devices")
         assign(
             self, sampler=as_pytree(sampler), devices=None if devices is None else tuple(devices)
         )
@@ -41,7 +44,6 @@ class AcrossDevices:
         if not isinstance(each, Chains):
             return Draws(center, images, each.status.any())
         moments = each.moments.joined()
+        quantiles = None if each.quantiles is None else each.quantiles.mean(axis=0)
         status = each.status.any() | Status(not_mixed=~moments.is_mixed)
-        return Chains(
-            center, images, status, quantiles=each.quantiles.mean(axis=0), moments=moments
-        )
+        return Chains(center, images, status, quantiles=quantiles, moments=moments)

@@ -1,17 +1,19 @@
 """Choose a prior's strength by its marginal likelihood: SAPG (Vidal et al. 2020)."""
 
 import functools
+import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxuq.core.arrays import dot, require_count, vary_like
+from jaxuq.core.arrays import dot, filter_image, require_count, vary_like
 from jaxuq.core.progress import report
-from jaxuq.core.protocols import Observation, Prior
+from jaxuq.core.protocols import Observation, Prior, dirty_image
 from jaxuq.core.pytree import is_traced, pytree, replace
 from jaxuq.core.status import Status
+from jaxuq.priors.lines import rise
 from jaxuq.reconstructors.map import MAP
 from jaxuq.reconstructors.problem import Problem
 from jaxuq.samplers.langevin.target import Metric, Potential
@@ -19,7 +21,7 @@ from jaxuq.samplers.langevin.target import Metric, Potential
 STAGES = 24  # each with a new metric; the last half are averaged
 REACH = 0.4  # of the factor's logarithm in one stage, within which the step stays stable
 STEP = 0.6
-SETTLED = 0.1  # of that logarithm, between the last two quarters
+SETTLED = 0.05  # of that logarithm, between the last two quarters
 
 
 @pytree
@@ -36,26 +38,36 @@ def empirical_bayes(
 ) -> Tuned:
     """The multiple of a prior's scale under which the data are most likely.
 
-    It starts from the prior as it is, or from its automatic strength, and can move 100 times away.
+    It approaches from the weak side, whatever the prior's own strength. Where the signal is far
+    under the noise the likelihood is nearly flat, and the result is poorly determined.
 
     Raises:
         MethodFailed: It had not settled. Under a JAX transformation only the status says so.
     """
     require_count("steps", steps, STAGES)
-    tuned = _tune(key, MAP(prior, max_steps=200), obs, steps // STAGES, progress)
+    tuned = _tune(key, MAP(prior).prior, obs, steps // STAGES, progress)
     if not is_traced(tuned):
-        replace(tuned.status, outside_range=False).check()
+        tuned.status.ignoring_range().check()
     return tuned
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
-def _tune(key: Array, method: MAP, obs: Observation, steps: int, progress: bool) -> Tuned:
-    adapted, obs = method.prior.adapt(obs), lax.stop_gradient(obs)
-    problem, start = lax.stop_gradient((Problem.of(obs, adapted, obs.noise), method(obs)))
+def _tune(key: Array, prior: Any, obs: Observation, steps: int, progress: bool) -> Tuned:
+    obs = lax.stop_gradient(obs)
+    adapted = lax.stop_gradient(prior.adapt(obs))
+    problem = Problem.of(obs, adapted, obs.noise)
     if problem.prior is None:
         raise ValueError("a flat prior has no strength to choose")
     # The density of g(s x) has the normaliser s^d, for any g: no chain on the prior is needed.
-    dimensions = start.image.size - getattr(problem.prior, "flat_directions", 0)
+    dimensions = math.prod(obs.shape) - getattr(problem.prior, "flat_directions", 0)
+    # A strong prior holds the chain to itself, which hides the data. So start with one that would
+    # suit the data, noise and all.
+    rough = filter_image(dirty_image(problem.obs), 1 / (obs.spectrum() + 1))
+    rough += jax.random.normal(jax.random.fold_in(key, STAGES), obs.shape, obs.dtype)
+    cost = lambda x: jnp.abs(rise(problem.prior, 0 * x, x))
+    weaken = lambda _, log: log - jnp.log(cost(jnp.exp(log) * rough) / dimensions) / 2
+    weak = lax.fori_loop(0, 12, weaken, vary_like(jnp.zeros((), obs.dtype), rough))
+    start = MAP(adapted.rescale(jnp.exp(weak)), max_steps=200)(obs)
 
     def stage(carry: tuple[Array, ...], index: Array) -> tuple[tuple[Array, ...], Array]:
         x, white, anchor = carry
@@ -79,7 +91,7 @@ def _tune(key: Array, method: MAP, obs: Observation, steps: int, progress: bool)
             report("empirical Bayes", index + 1, STAGES)
         return (x, white, anchor + shift), anchor + shifts.mean()
 
-    first = start.image / obs.noise, jnp.zeros_like(start.image), jnp.zeros((), obs.dtype)
+    first = start.image / obs.noise, jnp.zeros_like(start.image), weak
     logs = lax.scan(stage, vary_like(first, problem, key), jnp.arange(STAGES))[1]
     third, fourth = logs.reshape(4, -1).mean(axis=1)[2:]
     factor = jnp.exp((third + fourth) / 2)

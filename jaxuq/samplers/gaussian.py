@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxuq.core.arrays import filter_image, require_count
+from jaxuq.core.arrays import filter_image, require_count, vary_like
 from jaxuq.core.backend import map_images
 from jaxuq.core.conjugate_gradients import solve_implicitly
 from jaxuq.core.loop import Stop
@@ -48,13 +48,13 @@ class GaussianPosterior:
     @jax.jit
     def __call__(self, key: Array, obs: Observation) -> Draws:
         unit, zero = obs.noise, jnp.zeros(obs.shape, obs.dtype)
-        obs, prior = obs.rescale(unit), self.prior.rescale(unit)
+        obs, prior, stop, key = vary_like(
+            (obs.rescale(unit), self.prior.rescale(unit), self.stop, key)
+        )
         precision = prior.curvature(obs.shape)
         response = 1 / (obs.spectrum() + precision)
         matvec = lambda x: obs.normal(x) + prior.gradient(x)
-        solve = lambda b: solve_implicitly(
-            matvec, b, lambda x: filter_image(x, response), self.stop
-        )
+        solve = lambda b: solve_implicitly(matvec, b, lambda x: filter_image(x, response), stop)
 
         def one(index: Array) -> tuple[Array, Status]:
             """The mean first, and then each draw's distance from it."""

@@ -93,7 +93,7 @@ class Chains(Draws):
     """Draws whose `center`, `sd` and `quantiles` come from every recorded state, kept or not."""
 
     _: KW_ONLY
-    quantiles: Array  # one image for each that was asked for
+    quantiles: Array | None  # one image for each that was asked for
     moments: Moments
 
     @property

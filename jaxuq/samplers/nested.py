@@ -112,8 +112,10 @@ def _run(
         order = jnp.where(is_warm, jnp.argsort(-state.misfits), jnp.roll(np.arange(2 * half), half))
         (dead, kept), (worst, best) = (jnp.split(a[order], 2) for a in state[:2])
         bound = jnp.where(is_warm, worst[-1], jnp.inf)
+        # The bound calls for far shorter steps than the prior alone.
+        step = jnp.where(state.round == WARM_UP, state.step / math.sqrt(dead[0].size), state.step)
         new, misfits, acceptance = walk(
-            jax.random.fold_in(key, state.round), kept, dead, bound, state.step
+            jax.random.fold_in(key, state.round), kept, dead, bound, step
         )
         log, misfit = _added(state, log_shares - depth(state) - worst, worst)
         if progress:
@@ -121,7 +123,7 @@ def _run(
         return _State(
             jnp.concatenate([new, kept]),
             jnp.concatenate([misfits, best]),
-            state.step * jnp.exp(2 * (acceptance.mean() - 0.55)),
+            step * jnp.exp(2 * (acceptance.mean() - 0.55)),
             state.round + 1,
             jnp.where(is_warm, log, state.log),
             jnp.where(is_warm, misfit, state.misfit),

@@ -7,6 +7,7 @@ import pytest
 from astropy import units
 from astropy.coordinates import SkyCoord
 from astropy.io import fits
+from astropy.table import Table
 from astropy.wcs import WCS
 from problems import KEY, blobs
 from typer.testing import CliRunner
@@ -231,6 +232,33 @@ def test_existing_output_is_refused_before_any_work(file, out):
     assert (result.exit_code, len(result.output.splitlines())) == (1, 1)
     assert "--overwrite" in result.stderr
     assert "not a folder" in run("demo", "--out", file / "below").stderr
+
+
+def test_regions_give_a_table_of_fluxes(file, result, tmp_path):
+    ra, dec = SOURCE.ra.deg, SOURCE.dec.deg
+    text = f'fk5\ncircle({ra},{dec},2") # text={{#1, =A1}}\nimage\nbox(36,12,9,9,0)\n'
+    (tmp_path / "mine.reg").write_text(text)
+    words = "image", file, *GRID, "--regions", tmp_path / "mine.reg", "--out", tmp_path
+    assert run(*words).exit_code == 0
+    table = Table.read(tmp_path / "fluxes.ecsv")
+    assert list(table["name"]) == ["#1, =A1", "number 2"] and table["flux"].unit == "Jy"
+    assert np.all((table["lower_joint"] < [0.5, 0]) & (table["upper_joint"] > [0.5, 0]))
+    assert np.all(
+        (table["lower_joint"] <= table["lower"]) & (table["upper"] - table["lower"] < 0.1)
+    )
+    result.write(tmp_path, overwrite=True)
+    assert not (tmp_path / "fluxes.ecsv").exists()
+
+
+def test_understated_noise_voids_the_guarantee(result, tmp_path):
+    assert result.is_guaranteed and len(result.drift) == 1
+    vis = uq.radio.Visibilities(UVW, visibilities(), 4 / (1500 * NOISE**2))
+    found = uq.radio.image(vis, size=48, cell=CELL, trust_weights=True)
+    assert found.noise == pytest.approx(NOISE / 2, rel=1e-3) and max(found.drift) <= 0.05
+    assert len(found.drift) == 2 and "NOT GUARANTEED" in str(found)
+    found.write(tmp_path)
+    header = fits.getheader(tmp_path / "upper.fits")
+    assert header["GUARANTD"] is False and "NOT GUARANTEED" in " ".join(header["COMMENT"])
 
 
 FEW_SKIES = [blobs((48, 48), seed) for seed in range(9)]

@@ -45,4 +45,4 @@ def test_the_jet(data, tmp_path):
     assert reduced_chi2 <= 1.3
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert summary["reduced_chi2"] == pytest.approx(reduced_chi2, rel=1e-3)
-    assert summary["warnings"] == []
+    assert summary["warnings"] == [] and summary["guaranteed"]

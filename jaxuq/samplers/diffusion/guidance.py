@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxuq.core.arrays import divide, dot, filter_image, require_count, root, vary_like
 from jaxuq.core.conjugate_gradients import conjugate_gradient_steps
-from jaxuq.core.pytree import pytree, require_positive, static
+from jaxuq.core.pytree import is_traced, pytree, require_positive, static
 from jaxuq.reconstructors.admm import resolve
 
 
@@ -55,36 +55,42 @@ class Guidance:
 
 @pytree
 class AnnealedLangevin(Guidance):
-    """Langevin steps on prior and likelihood, both blurred by the current noise (Remy et al. 2023).
+    """Langevin steps on the prior blurred by the current noise, and an implicit step on the data.
 
-    It is exact in the limit of many steps. With few, it settles between distant modes while the
-    data are still blurred, so their weights lean toward the prior's.
+    With `blur` 1 the likelihood is blurred alike (Remy et al. 2023). With 0 it is exact, which is
+    better calibrated. Either way the chain settles between distant modes while the prior is still
+    blurred, so where the data tell modes apart, their weights lean toward the prior's.
     """
 
-    step: float = 0.8  # times sigma^2; near 1 it becomes unstable
-    inner_steps: int = static(default=8)  # of conjugate gradients, for the blurred likelihood
+    step: float = 1.0  # times sigma^2; near 2 it becomes unstable
+    blur: float = 0.0
+    inner_steps: int = static(default=8)  # of conjugate gradients
     steps: ClassVar[int] = 500
 
     def __post_init__(self) -> None:
         require_positive(step=self.step)
+        if not is_traced(self.blur) and not 0 <= float(self.blur) <= 1:
+            raise ValueError(f"blur must be from 0 to 1, not {self.blur}")
         require_count("inner_steps", self.inner_steps)
 
     def start(self, x: Array) -> Array:
         return jnp.stack([x, 0 * x, 0 * x])
 
     def __call__(self, key: Array, model: Model, state: Array, sigma: Array, lower: Array) -> Array:
-        # The blurred likelihood pulls x toward z, the data term's proximal point. Solving for that
-        # from the last z, which fits the data, makes a rough solution lag rather than blow up.
         x, z, before = state
-        defect = x - z + sigma**2 * model.obs.residual(z)
-        z += resolve(model.obs, model.spectrum, defect, sigma**2, self.inner_steps)
         # The second term follows the cooling, so that what the data do not see never lags.
         length = self.step + (1 - (lower / sigma) ** 2) / 2
         # Each noise serves two steps (Leimkuhler and Matthews 2013), so that x holds as much of it
         # as the denoiser is told.
         white = jax.random.normal(key, x.shape, x.dtype)
         kick = lower * jnp.sqrt(self.step / 2) * (white + before)
-        return jnp.stack([x + length * (model.denoise(x, sigma) + z - 2 * x) + kick, z, white])
+        x += length * (model.denoise(x, sigma) - x) + kick
+        # z is the data term's proximal point. Solving for it from the last, which fits the data,
+        # makes a rough solution lag rather than blow up.
+        size = (length + self.blur) * sigma**2
+        defect = x - z + size * model.obs.residual(z)
+        z += resolve(model.obs, model.spectrum, defect, size, self.inner_steps)
+        return jnp.stack([x + length / (length + self.blur) * (z - x), z, white])
 
 
 @pytree
@@ -100,9 +106,12 @@ class DPS(Guidance):
     def __call__(self, key: Array, model: Model, state: Array, sigma: Array, lower: Array) -> Array:
         denoised, transpose = jax.vjp(lambda x: model.denoise(x, sigma), state[0])
         residual, fall = model.obs.residual(denoised), sigma**2 - lower**2
-        direction = divide(residual, lax.stop_gradient(jnp.abs(residual).max()))
-        curvature = divide(dot(direction, model.obs.normal(direction)), dot(direction, direction))
-        pull = transpose(residual)[0] * fall / (1 + fall * curvature)
+        unit = lax.stop_gradient(jnp.abs(residual).max())
+        direction = divide(residual, unit)
+        (pull,), size = transpose(direction), dot(direction, direction)
+        # Along the step, roughly: the data term's, times the denoiser's squared gain.
+        curvature = divide(dot(direction, model.obs.normal(direction)) * dot(pull, pull), size**2)
+        pull *= unit * fall / (1 + fall * curvature)
         return reverse_step(key, state[0], denoised, sigma, lower)[None] + pull
 
 

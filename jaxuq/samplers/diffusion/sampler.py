@@ -26,6 +26,7 @@ from jaxuq.core.status import Status
 from jaxuq.core.trained import Trained
 from jaxuq.reconstructors.plug_and_play import prepared
 from jaxuq.samplers.diffusion.guidance import AnnealedLangevin, Guidance, Model, reverse_step
+from jaxuq.samplers.finest import finest_scale
 
 # The level falls from 10 times the image's norm to its peak, and on through these times the noise.
 LEVELS = (0.5, 0.1, 0.003)
@@ -76,6 +77,7 @@ class Diffusion:
     @jax.jit
     def __call__(self, key: Array, obs: Observation) -> Draws:
         model = Model(prepared(self.denoiser), obs.rescale(obs.noise), obs.spectrum(), obs.noise)
+        model, key = vary_like((model, key))
         levels = self._levels(model)
 
         def draw(index: Array) -> Array:
@@ -106,7 +108,8 @@ class Diffusion:
             return jnp.geomspace(self.sigmas[0], self.sigmas[1], self.steps + 1) / model.unit
         rough = filter_image(dirty_image(model.obs), 1 / (model.spectrum + 1))
         norm, peak = (rms(rough) + 1) * np.sqrt(rough.size), jnp.abs(rough).max() + 1
-        logs = jnp.log(jnp.stack([10 * norm, peak, *LEVELS]))
+        levels = finest_scale(model.denoise(rough, jnp.ones(()))) * np.array(LEVELS)
+        logs = jnp.log(jnp.stack([10 * norm, peak, *levels]))
         times = jnp.cumsum(jnp.pad(-jnp.diff(logs) * np.array(PACES), (1, 0)))
         return jnp.exp(jnp.interp(jnp.linspace(0, times[-1], self.steps + 1), times, logs))
 
@@ -124,7 +127,7 @@ def sample_prior(
 
     The first must be far above the SD of the prior's widest mode, and the last below its finest.
     """
-    _check(denoiser, draws, steps, sigmas)
+    _check(denoiser, draws, steps, () if sigmas is None else sigmas)
     levels = jnp.append(jnp.geomspace(*sigmas, steps), 0)
     return _from_prior(key, as_pytree(denoiser), levels, as_shape(shape), draws)
 

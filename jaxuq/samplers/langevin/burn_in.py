@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.special import digamma
 
 from jaxuq.core.arrays import dot, vary_like
 from jaxuq.core.progress import report
@@ -19,6 +18,7 @@ DRIFT = 1.5
 class Warm(NamedTuple):
     states: Array  # of each chain
     step: Array
+    variance: Array  # of each pixel between chains, lately
     done: Array  # steps
     thinning: Array
     is_settled: Array
@@ -39,12 +39,16 @@ def burn_in(
     first lag at which it is low. A `step` of None is tuned.
     """
 
-    def one(index: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        states, acceptance = advance(index, carry[0], kernel, key, carry[1])
+    def one(index: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        states, size, variance = carry
+        states, acceptance = advance(index, states, kernel, key, size)
         if step is not None:
-            return states, carry[1]
+            return states, size, variance
         rate = jnp.minimum(8 / (index + 1), 0.5)
-        return states, kernel.retune(carry[1], rate, _variance(states[:, 0]), acceptance.mean())
+        variance += rate * (states[:, 0].var(axis=0, ddof=1) - variance)
+        # A step's bias goes as 1 / variance, so the harmonic mean lets the narrow pixels decide.
+        typical = 1 / jnp.mean(1 / variance)
+        return states, kernel.retune(size, rate, typical, acceptance.mean()), variance
 
     def window(warm: Warm) -> Warm:
         length = jnp.clip(warm.done, min(FIRST, limit), limit)
@@ -52,32 +56,28 @@ def burn_in(
             report("burn-in", warm.done, warm.done + length + 1)
 
         def watch(lag: Array, carry: Any) -> Any:
-            (states, size), thinning = one(warm.done + lag, carry[0]), carry[1]
-            is_forgotten = _correlation(warm.states[:, 0], states[:, 0]) <= CORRELATION
-            return (states, size), jnp.where(is_forgotten, jnp.minimum(thinning, lag + 1), thinning)
+            now, thinning = one(warm.done + lag, carry[0]), carry[1]
+            is_forgotten = _correlation(warm.states[:, 0], now[0][:, 0]) <= CORRELATION
+            return now, jnp.where(is_forgotten, jnp.minimum(thinning, lag + 1), thinning)
 
-        start = (warm.states, warm.step), length + 1
-        (states, size), thinning = lax.fori_loop(0, length, watch, start)
+        start = warm[:3], length + 1
+        (states, size, variance), thinning = lax.fori_loop(0, length, watch, start)
         is_settled = (thinning <= length) & (_drift(warm.states[:, 0], states[:, 0]) <= DRIFT)
-        return Warm(states, size, warm.done + length, jnp.minimum(thinning, length), is_settled)
+        thinning = jnp.minimum(thinning, length)
+        return Warm(states, size, variance, warm.done + length, thinning, is_settled)
 
     def unfinished(warm: Warm) -> Array:
         is_hopeless = (warm.done >= 2 * limit) | ~jnp.isfinite(warm.states).all()
         return (warm.done < least) | ~(warm.is_settled | is_hopeless)
 
     size = jnp.asarray(kernel.accuracy if step is None else step, states.dtype)
-    first = Warm(states, size, jnp.int32(0), jnp.int32(0), jnp.bool_(False))
+    first = Warm(
+        states, size, states[:, 0].var(axis=0), jnp.int32(0), jnp.int32(0), jnp.bool_(False)
+    )
     warm = lax.while_loop(unfinished, window, vary_like(first, kernel, key))
     if progress:
         report("burn-in", warm.done, warm.done)
     return warm
-
-
-def _variance(images: Array) -> Array:
-    """Between chains, of a typical pixel: a geometric mean, less its known bias."""
-    half = (len(images) - 1) / 2
-    variance = images.var(axis=0, ddof=1) + jnp.finfo(images.dtype).tiny
-    return half * jnp.exp(jnp.log(variance).mean() - digamma(half))
 
 
 def _correlation(before: Array, after: Array) -> Array:

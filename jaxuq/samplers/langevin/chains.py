@@ -13,7 +13,7 @@ from jaxuq.core.arrays import require_count, root, vary_like
 from jaxuq.core.loop import repeat_counted
 from jaxuq.core.progress import report
 from jaxuq.core.protocols import Observation
-from jaxuq.core.pytree import assign, pytree, replace, require_positive, static
+from jaxuq.core.pytree import assign, is_traced, pytree, replace, require_positive, static
 from jaxuq.core.results import Estimate
 from jaxuq.core.status import Status
 from jaxuq.samplers.langevin.burn_in import advance, burn_in
@@ -35,7 +35,8 @@ class Langevin:
         thinning: Steps between recorded states. By default as many as make them nearly independent.
         max_thinning: A limit on that. Burn-in ends at about twice as many steps.
         precondition: Even out the curvature in the Fourier domain.
-        quantiles: Levels to track, such as (0.05, 0.95). They take the memory of 49 images.
+        quantiles: Levels to track, such as (0.05, 0.95). They take the memory of 49 images,
+            and reach no further into a tail than the recorded states do.
     """
 
     step: Any
@@ -66,11 +67,17 @@ class Langevin:
         require_count("chains", chains, 2)
         require_count("thinning", 1 if thinning is None else thinning)
         require_positive(step=step)
+        quantiles = np.ravel(quantiles).tolist()
         if not all(0 < level < 1 for level in quantiles):
             raise ValueError(f"quantiles must be between 0 and 1, not {quantiles}")
         assign(self, step=step, draws=draws, chains=chains, stride=stride, thinning=thinning)
         assign(self, max_thinning=max_thinning, precondition=precondition, progress=progress)
         assign(self, quantiles=tuple(map(float, quantiles)))
+        self._require_stable()
+
+    def _require_stable(self, limit: float = 2) -> None:
+        if self.step is not None and not is_traced(self.step) and float(self.step) > limit:
+            raise ValueError(f"a step of {self.step} is not stable: the limit is {limit:.5g}")
 
     def _prepare(self, obs: Observation) -> tuple[Kernel, Estimate]:
         """The kernel, for which the noise is the unit, and the image to start from."""
@@ -78,11 +85,11 @@ class Langevin:
 
     @jax.jit
     def __call__(self, key: Array, obs: Observation) -> Chains:
-        burn_key, key = jax.random.split(key)
+        start_key, burn_key, key = jax.random.split(key, 3)
         kernel, estimate = vary_like(self._prepare(obs))
         start, problem = estimate.image / obs.noise, kernel.potential.problem
         fixed, first = lax.stop_gradient((kernel, start))
-        states = jnp.stack([fixed.start(first)] * self.chains)
+        states = jax.vmap(fixed.near, (0, None))(jax.random.split(start_key, self.chains), first)
         least = LEAST_BURN_IN * max(1, LEAST_PIXELS // start.size)
         step = lax.stop_gradient(self.step)
         warm = burn_in(burn_key, fixed, states, step, least, self.max_thinning, self.progress)
@@ -94,18 +101,18 @@ class Langevin:
         # Each half of a chain needs two records to have a variance.
         rounds = max(math.ceil(self.draws / self.chains / 2), math.ceil(2 / self.stride))
 
-        def record(carry: Any, index: Array) -> tuple[Any, None]:
+        def record(index: Array, carry: Any) -> Any:
             states, moments, histogram = carry
             given = kernel, jax.random.fold_in(key, index), warm.step
             states = repeat_counted(_advance, states, thinning, limit, *given)
             if self.progress:
                 report("sampling", index + 1, 2 * rounds * self.stride)
             distances = problem.project(states[:, 0]) - start
-            return (states, moments.add(distances), histogram and histogram.add(distances)), None
+            return states, moments.add(distances), histogram and histogram.add(distances)
 
         def keep(carry: Any, index: Array) -> tuple[Any, Array]:
-            indices = index * self.stride + jnp.arange(self.stride)
-            carry = lax.scan(jax.checkpoint(record), carry, indices)[0]
+            next_one = jax.checkpoint(lambda i, carry: record(index * self.stride + i, carry))
+            carry = lax.fori_loop(0, self.stride, next_one, carry)
             return carry, problem.project(carry[0][:, 0])
 
         def half(carry: Any, indices: Array) -> tuple[Any, Any]:
@@ -120,14 +127,14 @@ class Langevin:
         halves = jnp.arange(2 * rounds).reshape(2, -1)
         (_, histogram), (moments, images) = lax.scan(half, vary_like((states, histogram)), halves)
         moments, images = moments.joined(), images.reshape(-1, *start.shape)[-self.draws :]
-        quantiles = jnp.zeros((0, *start.shape), start.dtype)
+        quantiles = None
         if histogram is not None:
             ranks = np.array(self.quantiles) * halves.size * self.stride * self.chains
-            quantiles = problem.project(start + histogram.distances(ranks))
+            quantiles = obs.noise * problem.project(start + histogram.distances(ranks))
         center = start + moments.means[:, 0].mean(axis=0)
         status = replace(estimate.status, step_limit=False) | Status.of(images)
         status |= Status(not_mixed=~(warm.is_settled & moments.is_mixed))
-        center, images, quantiles = (obs.noise * part for part in (center, images, quantiles))
+        center, images = obs.noise * center, obs.noise * images
         return Chains(center, images, status, quantiles=quantiles, moments=moments)
 
 

@@ -29,6 +29,11 @@ class Kernel:
     def start(self, x: Array) -> Array:
         return x[None]
 
+    def near(self, key: Array, x: Array) -> Array:
+        """A state close to x. A mode is not typical, and a Metropolis chain can stick there."""
+        x += self.metric.noise(key, x)
+        return self.start(jnp.abs(x) if self.potential.problem.positive else x)
+
     def __call__(self, key: Array, state: Array, step: Array) -> tuple[Array, Array]:
         """The next state, and the chance with which it was accepted."""
         raise NotImplementedError

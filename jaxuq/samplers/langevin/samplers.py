@@ -4,12 +4,13 @@ from typing import Any
 
 from jaxuq.core.arrays import require_count
 from jaxuq.core.protocols import Denoiser, Observation, Prior, SmoothPrior
-from jaxuq.core.pytree import assign, is_traced, pytree, replace, require_positive, static
+from jaxuq.core.pytree import assign, pytree, replace, require_positive, static
 from jaxuq.core.results import Estimate
 from jaxuq.priors.positive import Positive
 from jaxuq.reconstructors.map import MAP
 from jaxuq.reconstructors.plug_and_play import PnP
 from jaxuq.reconstructors.problem import Problem
+from jaxuq.samplers.finest import finest_scale
 from jaxuq.samplers.langevin.chains import Langevin
 from jaxuq.samplers.langevin.denoiser_score import DenoiserScore
 from jaxuq.samplers.langevin.kernels import Chebyshev, Euler, Kernel, Metropolis, stable_step
@@ -36,11 +37,6 @@ class MYULA(Langevin):
         require_positive(smoothing=smoothing)
         super().__init__(draws, **options)
         assign(self, start=MAP(prior, max_steps=START_STEPS), smoothing=smoothing)
-        self._require_stable()
-
-    def _require_stable(self, limit: float = 2) -> None:
-        if self.step is not None and not is_traced(self.step) and float(self.step) > limit:
-            raise ValueError(f"a step of {self.step} is not stable: the limit is {limit:.5g}")
 
     def _prepare(self, obs: Observation) -> tuple[Kernel, Estimate]:
         problem = Problem.of(obs, self.start.prior, obs.noise)
@@ -109,14 +105,15 @@ class PnPULA(Langevin):
     """Euler steps with the prior's gradient taken from a denoiser (Laumont et al. 2022).
 
     If that gives the mean of the image, the target has the prior blurred by white noise of `sigma`
-    times `obs.noise`. A smaller sigma is more exact, and with a learned denoiser, slower.
+    times `obs.noise`. The default is a quarter, or less under a prior narrower than the noise. A
+    smaller sigma is more exact, and with a learned denoiser, slower.
     """
 
     start: PnP
     sigma: Any
 
     def __init__(
-        self, denoiser: Denoiser, draws: int = 64, *, sigma: float = 0.25, **options: Any
+        self, denoiser: Denoiser, draws: int = 64, *, sigma: float | None = None, **options: Any
     ) -> None:
         require_positive(sigma=sigma)
         super().__init__(draws, **options)
@@ -124,6 +121,8 @@ class PnPULA(Langevin):
 
     def _prepare(self, obs: Observation) -> tuple[Kernel, Estimate]:
         problem, start = Problem.of(obs, self.start.method.prior, obs.noise), self.start(obs)
-        score = DenoiserScore.near(problem.prior, self.sigma, start.image / obs.noise)
+        image = start.image / obs.noise
+        sigma = finest_scale(image) / 4 if self.sigma is None else self.sigma
+        score = DenoiserScore.near(problem.prior, sigma, image)
         potential = Potential(problem, score, None)
         return Euler(potential, Metric.of(potential, self.precondition)), start

@@ -15,7 +15,7 @@ from jaxuq.reconstructors.operator_norm import Whitened, operator_norm
 from jaxuq.reconstructors.problem import Problem
 
 KNEE = 0.2  # the smoothing times the prior's slope squared. It moves a variance by under 1%
-WALL = 0.04  # the smoothing of positivity, times a pixel's precision
+WALL = 0.02  # the smoothing of positivity, times a pixel's precision
 LEAST_PRECISION = 1e-6  # times the mean
 
 

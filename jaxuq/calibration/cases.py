@@ -1,0 +1,140 @@
+"""A method's results on images whose truth is known, made one at a time."""
+
+import collections
+import inspect
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from tqdm import tqdm
+
+from jaxuq.core.backend import workers
+from jaxuq.core.protocols import Observation, Shape
+from jaxuq.core.pytree import as_pytree
+
+Simulate = Callable[[Array, Array], Observation]
+
+
+class Case(NamedTuple):
+    result: Any  # Draws or an Interval
+    truth: Any  # of what the result is for
+    noise: Any  # None if it is not known
+    obs: Any = None
+
+
+class Cases:
+    """`Simulations` or `Predictions`. None is stored: each is made again when it is needed."""
+
+    shape: Shape
+    progress: bool = False
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def map(self, function: Callable[[int, Case], Any]) -> Iterator[Any]:
+        """`function(index, case)` of each in order, on several threads."""
+        one = lambda job: function(job[0], self._case(*job))
+        results = _in_parallel(one, enumerate(self._sources()), workers(self.shape))
+        return iter(
+            tqdm(results, "calibrating", len(self), unit="image", disable=not self.progress)
+        )
+
+    def _sources(self) -> Iterable[Any]:
+        return range(len(self))
+
+    def _case(self, index: int, source: Any) -> Case:
+        raise NotImplementedError
+
+
+class Simulations(Cases):
+    """What a Sampler or an Uncertainty makes of `truths`, seen through the instrument of `obs`.
+
+    The arguments are those of `calibrate`.
+    """
+
+    def __init__(
+        self,
+        key: Array,
+        method: Any,
+        obs: Observation,
+        truths: Any,
+        *,
+        target: Callable[[Array], Array] | None = None,
+        simulate: Simulate | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.target = as_pytree(_target_of(method, target))
+        self.key, self.method, self.obs, self.truths = key, method, obs, truths
+        self.simulate, self.shape, self.progress = simulate, obs.shape, progress
+        self.count = sum(1 for _ in self._sources())
+
+    def __len__(self) -> int:
+        return self.count
+
+    def _sources(self) -> Iterator[np.ndarray]:
+        """The images, one by one, of an array or of an iterable of images or batches."""
+        if isinstance(self.truths, Iterator):
+            raise TypeError(
+                "the truths are read more than once: pass an array or a list, not an iterator"
+            )
+        for item in self.truths:
+            batch = np.asarray(item)
+            if batch.shape != self.shape and batch.shape[1:] != self.shape:
+                raise ValueError(
+                    f"a truth has shape {batch.shape}, but the images are {self.shape}"
+                )
+            if np.iscomplexobj(batch) or not np.isfinite(batch).all():
+                raise ValueError("a truth holds NaN, infinite or complex values")
+            yield from batch.reshape(-1, *self.shape)
+
+    def _case(self, index: int, source: Any) -> Case:
+        noise_key, method_key = jax.random.split(jax.random.fold_in(self.key, index))
+        truth = jnp.asarray(source, self.obs.dtype)
+        if self.simulate is None:
+            seen = _simulate(self.obs, noise_key, truth)
+        else:
+            seen = self.simulate(noise_key, truth)
+        result, value = self.method(method_key, seen), _apply(self.target, truth)
+        if hasattr(result, "center") and value.shape != result.center.shape:
+            raise ValueError(
+                f"the intervals have shape {result.center.shape} but the target {value.shape}; "
+                "give the method and calibrate the same target"
+            )
+        return Case(result, value, seen.noise, seen)
+
+
+def _target_of(method: Any, target: Any) -> Any:
+    method = inspect.unwrap(method)  # sees through jax.jit
+    if target is None:
+        return getattr(method, "target", None)
+    if getattr(method, "target", target) is None:
+        raise ValueError("the method's intervals are for the image; give it the same target")
+    return target
+
+
+def _in_parallel(function: Callable[[Any], Any], jobs: Iterable[Any], count: int) -> Iterator[Any]:
+    """`map`, in order, with few jobs in flight. The first runs alone, to compile only once."""
+    jobs = iter(jobs)
+    yield from map(function, itertools.islice(jobs, 1))
+    with ThreadPoolExecutor(count) as pool:
+        running = collections.deque[Any]()
+        for job in jobs:
+            running.append(pool.submit(function, job))
+            if len(running) > count:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+
+
+@jax.jit
+def _simulate(obs: Observation, key: Array, truth: Array) -> Observation:
+    return obs.simulate(key, truth)
+
+
+@jax.jit
+def _apply(target: Any, truth: Array) -> Array:
+    return truth if target is None else target(truth)

@@ -1,0 +1,86 @@
+"""The main job's calibration, which also watches for drift and scores the apertures."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxuq.calibration.calibrate import calibrate
+from jaxuq.calibration.calibrated import Calibrated
+from jaxuq.calibration.cases import Case
+from jaxuq.core.protocols import Rule
+from jaxuq.core.results import Draws
+from jaxuq.radio.fluxes import Apertures
+from jaxuq.radio.noise import Fit
+from jaxuq.trust.drift import drift_p_value, fit_features
+
+ALARM = 0.05  # a p-value at or under this
+
+
+class Population(NamedTuple):
+    skies: Any
+    words: str
+
+
+class Outcome(NamedTuple):
+    calibrated: Calibrated
+    p_values: tuple[float, ...]  # one for each population tried
+    flux_scores: list[Array]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    key: Array
+    fit: Fit
+    rule: Rule
+    first: Population
+    wider: Callable[[], Population]
+    apertures: Apertures | None
+    progress: bool
+
+    def __call__(self, method: Any, raw: Any) -> Outcome:
+        """Calibrate, and again on wider skies if `raw`, the result on the real data, stands out."""
+        outcome = self._on(self.first, method, raw)
+        if outcome.p_values[0] > ALARM:
+            return outcome
+        again = self._on(self.wider(), method, raw)
+        return again._replace(p_values=outcome.p_values + again.p_values)
+
+    def measure(self, method: Any, raw: Any) -> tuple[Array, Array]:
+        assert self.apertures is not None
+        return self.apertures.measure(
+            _restored(method.target, raw.draws), self.fit.compressed.noise
+        )
+
+    def _on(self, population: Population, method: Any, raw: Any) -> Outcome:
+        obs, features, scores = self.fit.compressed, [], []
+        fluxes = self.apertures and self.measure(method, raw)[0]
+
+        def watch(case: Case) -> None:
+            features.append(fit_features(case.obs, case.result.draws.center))
+            if self.apertures:
+                restored = _restored(method.target, case.result.draws)
+                scores.append(self.apertures.scores(restored, case.truth, case.noise, fluxes))
+
+        calibrated = calibrate(
+            self.key,
+            method,
+            obs,
+            population.skies,
+            self.rule,
+            # From the data's side, so that no two skies share noise through the bank.
+            simulate=lambda key, sky: self.fit.measurements.simulate(key, sky).anchor(obs, sky),
+            watch=watch,
+            population=population.words,
+            progress=self.progress,
+        )
+        p_value = drift_p_value(np.array(features), fit_features(obs, raw.draws.center))
+        return Outcome(calibrated, (p_value,), scores)
+
+
+@jax.jit
+def _restored(restore: Any, draws: Draws) -> Draws:
+    return Draws(restore(draws.center), jax.lax.map(restore, draws.images), draws.status)

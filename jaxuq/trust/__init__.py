@@ -1,0 +1,1 @@
+"""Test and mend the error bars of any method, ours or not."""
