@@ -126,9 +126,12 @@ def reliability(bars, truths, places, split):
     widths = zip(np.asarray(after.upper - after.lower), truths[test] > 10, strict=True)
     row["width"] = np.exp(np.mean([np.log(width[on].mean()) for width, on in widths]))
     detected = np.asarray(after.lower) > 0.5
-    row["recovered"] = np.mean(
-        [d[tuple(p.T)] for d, p in zip(detected, places, strict=True)], axis=0
+    found = np.array([d[tuple(p.T)] for d, p in zip(detected, places, strict=True)])
+    is_alone = (
+        np.array([t[tuple(p.T)] for t, p in zip(truths[test], places, strict=True)])
+        < INJECTED + 0.5
     )
+    row["recovered"] = np.mean(found, axis=0, where=is_alone)
     row["false_per_1000"] = 1000 * detected[truths[test] < 0.5].mean()
     return row
 

@@ -26,6 +26,7 @@ class Fluxes:
 
 def peak_position(image: Array) -> Array:
     """In pixels: on each axis, the top of the parabola through the three about the brightest."""
+    image = jnp.asarray(image, float)
     index, position = jnp.unravel_index(image.argmax(), image.shape), []
     for axis in range(image.ndim):
         places = jnp.clip(index[axis] + np.arange(-1, 2), 0, image.shape[axis] - 1)

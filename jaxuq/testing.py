@@ -128,13 +128,13 @@ class _Counted:
         def counted(*arguments: Any) -> Any:
             if name in ("rescale", "simulate"):
                 return _Counted(member(*arguments))
-            jax.debug.callback(_count)
+            jax.debug.callback(_count, arguments[0].ravel()[0])  # once for each image of a batch
             return member(*arguments)
 
         return counted
 
 
-def _count() -> None:
+def _count(_: Any) -> None:
     _Counted.calls += 1
 
 

@@ -118,14 +118,19 @@ METHODS = {
 }
 
 
+# These share most of their code with another, and are slow to compile.
+AKIN = {"forward-backward", "unrolled", "radio-ridge", "input-convex", "local wavelet", "structure"}
+AKIN |= {"pixel errors", "ula", "myula", "skrock variation", "pnp-ula", "DPS", "SplitGibbs"}
+
+
 def method_cases():
-    """The whole matrix. Outside --full, each method gets one check, which rotates."""
+    """The whole matrix. Outside --full, most methods get one check, which rotates."""
     settings = list(itertools.product(("compressed", "measurements"), SHAPES))
     for row, (name, (_, _, unsupported)) in enumerate(METHODS.items()):
         checks = [check for check in testing.METHOD_CHECKS if check not in unsupported]
         for column, (form, shape) in enumerate(settings):
             for index, check in enumerate(checks):
-                sampled = column == row % 4 and index == row % len(checks)
+                sampled = column == row % 4 and index == row % len(checks) and name not in AKIN
                 marks = [] if sampled else [pytest.mark.full]
                 label = f"{name}-{form}-{shape[0]}x{shape[1]}-{check}"
                 yield pytest.param(name, form, shape, check, marks=marks, id=label)

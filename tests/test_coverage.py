@@ -84,6 +84,23 @@ def test_intervals_half_as_wide_cover_what_a_gaussian_says():
     assert uniform_band(500, 0.05) == pytest.approx(0.0607, abs=1e-4)
 
 
+def test_exact_draws_pass_when_all_pixels_move_together():
+    rng, passes = np.random.default_rng(0), []
+    for seed in range(10):
+        images = rng.normal(size=(150, 200, 1)) + np.zeros(4)
+        passes.append(
+            uq.check_coverage(uq.Predictions(images[:, 0], samples=images[:, 1:]), seed=seed).passes
+        )
+    assert sum(passes) >= 9
+
+
+def test_few_images_can_show_a_fault_and_an_infinite_width_is_none():
+    truths, width = np.random.default_rng(0).normal(size=(5, 64, 64)), np.full((5, 64, 64), 1.45)
+    width[:, 0, 0] = np.inf
+    found = uq.check_coverage(uq.Predictions(truths, 0 * truths, width))
+    assert not found and found.curves["all pixels"].at(0.9) == pytest.approx(0.853, abs=0.01)
+
+
 def test_a_failed_image_covers_nothing():
     truths = np.zeros((10, 4))
     estimates = np.where(np.arange(10)[:, None] < 3, np.nan, truths)

@@ -84,7 +84,7 @@ PRIORS = {
     "network": uq.InputConvexNetwork(KEY, (3, 3)),
     "learned": uq.LearnedRidge(KEY, 2, nonnegative=True),
 }
-QUICK = {"ridge compressed", "wavelet measurements", "variation compressed", "gaussian blurred"}
+QUICK = {"ridge compressed", "wavelet measurements", "gaussian blurred"}
 CASES = [
     pytest.param(name, form, marks=[] if f"{name} {form}" in QUICK else [pytest.mark.full])
     for name in PRIORS
@@ -147,7 +147,9 @@ def test_a_spike_is_supported_when_removing_it_leaves_the_region(share, verdict)
     assert str(found) == verdict and found.excess == pytest.approx(y.max() ** 2 / 2, rel=1e-3)
 
 
-@pytest.mark.parametrize("name", ["ridge", "wavelet", "variation"])
+@pytest.mark.parametrize(
+    "name", ["ridge", *(pytest.param(n, marks=pytest.mark.full) for n in ("wavelet", "variation"))]
+)
 def test_inpainting_minimises_the_prior_within_the_mask(name):
     obs, mask = direct(blobs(SHAPE), 0.01), np.zeros(SHAPE, bool)
     mask[4:7, 5:9] = True

@@ -13,9 +13,8 @@ from jaxuq.training import Noisy, train
 DRAWS = 48
 
 
-@pytest.mark.parametrize(
-    "kind", ["scattered", *(pytest.param(k, marks=pytest.mark.full) for k in ("direct", "masked"))]
-)
+@pytest.mark.full
+@pytest.mark.parametrize("kind", ["direct", "masked", "scattered"])
 def test_the_default_recovers_a_gaussian_posterior_in_any_units(kind):
     exact = gaussian(kind)
     for unit in (1.0, 1e-6, 1e6):
@@ -24,6 +23,12 @@ def test_the_default_recovers_a_gaussian_posterior_in_any_units(kind):
         ratio, error = judge(draws, exact, unit)
         assert draws.status.ok and ratio == pytest.approx(1, abs=0.1)
         assert error < 1.3 / np.sqrt(DRAWS)
+
+
+def test_the_default_recovers_the_toy_posterior():
+    images = uq.Diffusion(Wiener(1.0), 4)(KEY, toy()).images
+    assert images.mean() == pytest.approx(0.8, abs=0.03)
+    assert images.std() == pytest.approx(np.sqrt(0.2), rel=0.1)
 
 
 ORACLES = {
@@ -41,6 +46,7 @@ ORACLES = {
 }
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", ORACLES)
 def test_each_guidance_has_its_known_bias(name):
     guidance, steps, sigmas, (mean, variance) = ORACLES[name]

@@ -8,7 +8,7 @@ import pytest
 DOCS = Path(__file__).parents[1] / "docs"
 SLOW = [
     pytest.param(page, marks=pytest.mark.full)
-    for page in ("generative.md", "training.md", "convex.md", "sampling.md")
+    for page in ("generative.md", "training.md", "convex.md", "sampling.md", "trust.md")
 ]
 PAGES = "library.md", "extending.md", "networks.md", *SLOW
 

@@ -22,7 +22,7 @@ SAMPLERS = {
     "pnp": lambda variance: uq.PnPULA(Wiener(variance), DRAWS),
     "exact": lambda variance: uq.GaussianPosterior(uq.GaussianPrior(variance), DRAWS),
 }
-QUICK = {"myula masked", "skrock scattered", "pnp direct", "exact scattered"}
+QUICK = {"myula masked", "skrock scattered", "exact scattered"}
 CASES = [
     pytest.param(name, kind, marks=[] if f"{name} {kind}" in QUICK else [pytest.mark.full])
     for name in SAMPLERS
@@ -79,6 +79,7 @@ def variance_ratio(kind, step, **options):
     return float(jnp.mean(chains.sd**2 + (chains.center - 0.8) ** 2) / 0.2)
 
 
+@pytest.mark.full
 def test_an_euler_step_of_one_over_the_precision_doubles_the_variance():
     assert variance_ratio(uq.MYULA, 1.0) == pytest.approx(2, rel=0.01)
 
@@ -92,6 +93,7 @@ def test_skrock_shrinks_the_variance_of_stiff_modes_by_the_known_factors():
 LAPLACE = uq.WaveletPrior(1.0, order=1, levels=1)  # white, of variance 2
 
 
+@pytest.mark.full
 def test_mala_is_exact_for_any_step():
     for step in (0.5, 3.0):
         sampler = uq.ProximalMALA(LAPLACE, 8, stride=2000, step=step, thinning=8)
@@ -100,10 +102,8 @@ def test_mala_is_exact_for_any_step():
         assert jnp.mean(chains.sd**2) == pytest.approx(2, rel=4 * 2.2 / np.sqrt(4 * 4000))
 
 
-@pytest.mark.parametrize(
-    "kind",
-    [uq.SKROCK, *(pytest.param(k, marks=pytest.mark.full) for k in (uq.MYULA, uq.ProximalMALA))],
-)
+@pytest.mark.full
+@pytest.mark.parametrize("kind", [uq.SKROCK, uq.MYULA, uq.ProximalMALA])
 def test_positivity_gives_a_truncated_normal(kind):
     y = np.tile([-1.0, 0, 2, 5], (64, 1))
     chains = kind(uq.Positive(), 400, quantiles=(0.1, 0.5, 0.95))(KEY, direct(y))

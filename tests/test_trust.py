@@ -121,6 +121,16 @@ def test_plain_arrays_in_three_lines(tmp_path):
     assert uq.load(tmp_path / "saved")(estimates[0], 5.0).lower.max() == 83
 
 
+@pytest.mark.parametrize(("unit", "pedestal"), [(1e-50, 0), (1e50, 0), (0.1, 1e7)])
+def test_float64_keeps_its_range_and_digits(unit, pedestal):
+    errors = np.random.default_rng(0).normal(size=(60, 50))
+    estimates = np.full(errors.shape, float(pedestal))
+    cases = uq.Predictions(estimates + unit * errors, estimates, np.full(60, unit))
+    for adjustment in (uq.BandScales, uq.BandOffsets):
+        bars = cases.calibrate(adjustment=adjustment)(estimates, np.full(60, unit))
+        np.testing.assert_allclose(bars.above, unit * uq.CRC()(np.abs(errors)), rtol=1e-6)
+
+
 def test_samples_and_bands_of_brightness():
     rng = np.random.default_rng(0)
     estimates = np.tile([0.0, 50], (200, 100))
@@ -202,6 +212,8 @@ IMAGES = np.zeros((30, 4))
             lambda: uq.Predictions(IMAGES, IMAGES, 1.0).calibrate()(np.ones(5), 1.0),
             "calibrated for",
         ),
+        (lambda: uq.Predictions(IMAGES, IMAGES, 1.0).calibrate()(IMAGES, -1.0), "negative"),
+        (lambda: uq.Predictions(IMAGES, IMAGES, 1.0).calibrate(bands=[3]), "a noise"),
         (lambda: uq.RCPS()(IMAGES, weights=[1] * 31), "no weighted form"),
         (lambda: uq.k_rcps(uq.Predictions(IMAGES, IMAGES, 1.0)), "at least 25"),
         (lambda: uq.check_coverage(IMAGES), "Predictions"),

@@ -97,9 +97,10 @@ def fit_adjustment(
     levels = () if source is None else tuple(source / 2**halvings for halvings in (3, 2, 1, 0))
     if isinstance(rule, Simultaneous):
         edges = levels = ()
+    is_ours = isinstance(rule, CRC | RCPS | Simultaneous)
     choose = labelled(rule, len(cases), subjects, weights)
 
-    trials = run_trials(cases, adjustment.score, edges, levels, watch)
+    trials = run_trials(cases, adjustment.score, edges, levels, watch, may_thin=is_ours)
     if not trials.is_image:
         edges = levels = ()
     is_enough = lambda mask: np.isfinite(
@@ -136,9 +137,7 @@ def fit_adjustment(
         edges=edges,
         shape=cases.shape,
         images=len(cases),
-        rule=str(rule)
-        if isinstance(rule, CRC | RCPS | Simultaneous)
-        else "as often as the rule asks",
+        rule=str(rule) if is_ours else "as often as the rule asks",
         population=population,
         failures=jnp.asarray(trials.failed.sum(), jnp.int32),
         remark=_remark(subjects, weights),
@@ -166,7 +165,10 @@ def _remark(subjects: Any, weights: Any) -> str:
     if weights is None:
         return ""
     shares = np.asarray(weights[:-1], float) / np.sum(weights[:-1])
-    return f" They were weighted for a shift, and count as {1 / np.sum(shares**2):.1f}."
+    return (
+        f" They were weighted for a shift, and count as {1 / np.sum(shares**2):.1f}; it holds only "
+        "for new images of at most the last weight."
+    )
 
 
 def _why_infinite(trials: Trials, needed: int) -> str:

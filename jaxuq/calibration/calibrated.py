@@ -1,6 +1,7 @@
 """Error bars bound to their calibration."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -108,6 +109,13 @@ class Calibrated:
 def band_of(values: Array, noise: Array, edges: Array) -> Array:
     """How many of `edges` the magnitude of each value exceeds, in units of the noise."""
     return jnp.sum(jnp.abs(values / noise)[..., None] > edges, axis=-1)
+
+
+def named_bands(levels: np.ndarray, edges: Sequence[float]) -> dict[str, np.ndarray]:
+    """A mask for each band, of values in units of the noise."""
+    pairs = itertools.pairwise((0, *edges, np.inf)) if len(edges) else ()
+    band = np.digitize(levels, edges, right=True)
+    return {f"{low:g} to {high:g} x noise": band == i for i, (low, high) in enumerate(pairs)}
 
 
 @jax.jit

@@ -1,6 +1,7 @@
 """A method's results on images whose truth is known, made one at a time."""
 
 import collections
+import contextlib
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -32,13 +33,18 @@ class Cases:
 
     shape: Shape
     progress: bool = False
+    is_double: bool = False  # whether it holds float64, which JAX would round
 
     def __len__(self) -> int:
         raise NotImplementedError
 
     def map(self, function: Callable[[int, Case], Any]) -> Iterator[Any]:
         """`function(index, case)` of each in order, on several threads."""
-        one = lambda job: function(job[0], self._case(*job))
+
+        def one(job: tuple[int, Any]) -> Any:
+            with jax.enable_x64(True) if self.is_double else contextlib.nullcontext():
+                return function(job[0], self._case(*job))
+
         results = _in_parallel(one, enumerate(self._sources()), workers(self.shape))
         return iter(
             tqdm(results, "calibrating", len(self), unit="image", disable=not self.progress)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -48,8 +49,9 @@ def run_trials(
     edges: tuple[float, ...],
     levels: tuple[float, ...],
     watch: Callable[[Case], Any] | None,
+    may_thin: bool,
 ) -> Trials:
-    kept = max(KEPT // len(cases), KEPT_OF_EACH)
+    kept = max(KEPT // len(cases), KEPT_OF_EACH) if may_thin else sys.maxsize
 
     def trial(_: int, case: Case) -> Any:
         if not isinstance(bars := case.result, Interval):

@@ -54,7 +54,7 @@ def fits_image(result: "SkyImage", name: str) -> fits.PrimaryHDU:
     if name in ("image", "lower", "upper"):
         cards["RESIDUAL"] = (False, "whether the residual is included")
         cards["COVERAGE"] = (1 - result.alpha, "asked of lower.fits to upper.fits")
-        cards["GUARANTD"] = (result.is_guaranteed, "whether the data resemble the calibration")
+        cards["GUARANTD"] = (result.is_guaranteed, "false if unlike the calibration skies")
         cards["DRIFTP"] = (result.drift[-1], "p-value of that") if result.drift else None
         summary = result.summary()
         notes += [summary["guarantee"], summary["not_guaranteed"], *result.warnings]

@@ -128,7 +128,7 @@ def image(
         say(f"simulating {count} skies like this one")
         first = Population(matching_skies(sky_key, obs, fit.model, count), SIMULATED)
     else:
-        first = Population(scaled_skies(sky_key, obs, fit.model, given), GIVEN)
+        first = Population(scaled_skies(sky_key, obs, fit.model, given), GIVEN, True)
 
     def wider() -> Population:
         say("the data are unlike those skies, so calibrating again on a wider set")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -12,6 +13,7 @@ from jaxuq.calibration.calibrate import calibrate
 from jaxuq.calibration.calibrated import Calibrated
 from jaxuq.calibration.cases import Case
 from jaxuq.core.protocols import Rule
+from jaxuq.core.pytree import replace
 from jaxuq.core.results import Draws
 from jaxuq.radio.fluxes import Apertures
 from jaxuq.radio.noise import Fit
@@ -23,6 +25,7 @@ ALARM = 0.05  # a p-value at or under this
 class Population(NamedTuple):
     skies: Any
     words: str
+    is_the_users: bool = False
 
 
 class Outcome(NamedTuple):
@@ -47,7 +50,11 @@ class Calibration:
         if outcome.p_values[0] > ALARM:
             return outcome
         again = self._on(self.wider(), method, raw)
-        return again._replace(p_values=outcome.p_values + again.p_values)
+        calibrated = again.calibrated
+        if self.first.is_the_users:  # the larger of two scales keeps both promises
+            both = jax.tree.map(jnp.maximum, calibrated.adjustment, outcome.calibrated.adjustment)
+            calibrated = replace(calibrated, adjustment=both)
+        return Outcome(calibrated, outcome.p_values + again.p_values, again.flux_scores)
 
     def measure(self, method: Any, raw: Any) -> tuple[Array, Array]:
         assert self.apertures is not None

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from jaxuq.calibration.calibrated import BandScales, Calibrated
+from jaxuq.calibration.calibrated import BandScales, Calibrated, named_bands
 from jaxuq.core.files import check_folder, staged
 from jaxuq.observations.measurements import Measurements
 from jaxuq.radio.angles import format_angle
@@ -95,11 +95,8 @@ class SkyImage:
         restore = self.beam.convolution(self.image.shape, self.cell)
         restored = np.asarray(restore(np.asarray(truth) / self.noise), float) * self.noise
         covered = (np.asarray(self.lower) <= restored) & (restored <= np.asarray(self.upper))
-        edges = self.calibrated.guarantee.edges
-        band = np.digitize(np.abs(self.image) / self.noise, edges, right=True)
         groups = {"all": np.ones_like(covered), "on source": restored > 10 * self.noise}
-        for index, (low, high) in enumerate(zip((0, *edges), (*edges, math.inf), strict=True)):
-            groups[f"{low:g} to {high:g} x noise"] = band == index
+        groups |= named_bands(np.abs(self.image) / self.noise, self.calibrated.guarantee.edges)
         return {name: float(covered[g].mean()) if g.any() else None for name, g in groups.items()}
 
     def summary(self) -> dict[str, Any]:

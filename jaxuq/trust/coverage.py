@@ -1,7 +1,6 @@
 """Does the truth look like one more of a method's draws?"""
 
 import collections
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from scipy.special import erf, ndtri
 
 from jaxuq.calibration.calibrate import BANDS, SOURCE
+from jaxuq.calibration.calibrated import named_bands
 from jaxuq.calibration.cases import Case, Cases
 from jaxuq.core.arrays import filter_image, require_shape
 from jaxuq.core.protocols import Observation, Prior, dirty_image
@@ -77,7 +77,12 @@ def check_coverage(
         reference = _reference(case, cases.shape) if references is None else references[index]
         statistics = _statistics(case, np.concatenate([truth[None], draws]), prior, reference)
         found |= {name: _rank(rng, t[:1], t[1:, None]) for name, t in statistics.items()}
-        failed = any(map(np.any, jax.tree.leaves(result.status))) or not np.isfinite(draws).all()
+        # An infinite width is no failure, but has no stand-ins to rank the truth among.
+        is_finite = np.isfinite(draws).all()
+        failed = any(map(np.any, jax.tree.leaves(result.status)))
+        failed |= not (is_finite if isinstance(result, Draws) else np.isfinite(result.center).all())
+        if not (is_finite or failed):
+            found = {name: v for name, v in found.items() if name not in GLOBAL}
         shares = lambda v: np.searchsorted(np.sort(v), nominal, "right") / v.size * (not failed)
         rows = {name: (shares(v), v.size) if v.size else None for name, v in found.items()}
         radii = statistics["ball"][0], np.median(statistics["ball"][1:])
@@ -117,17 +122,18 @@ def _groups(
 ) -> dict[str, np.ndarray]:
     groups = {"all pixels": np.ones(np.shape(brightness), bool)}
     if case.noise is not None and (case.obs is None or case.obs.shape == np.shape(brightness)):
-        band = np.digitize(np.abs(brightness) / float(case.noise), sorted(edges), right=True)
-        pairs = itertools.pairwise((0, *sorted(edges), np.inf)) if len(edges) else ()
-        groups |= {f"{low:g} to {high:g} x noise": band == i for i, (low, high) in enumerate(pairs)}
+        groups |= named_bands(np.abs(brightness) / float(case.noise), sorted(edges))
         if source:  # even exact draws need not cover where the truth is known to be bright
             groups["on source"] = np.abs(np.asarray(case.truth)) > SOURCE * float(case.noise)
     for name, mask in regions.items():
         require_shape(f"region {name!r}", mask, np.shape(brightness))
+        if not np.any(mask):
+            raise ValueError(f"region {name!r} is empty")
         groups[f"region {name}"] = np.asarray(mask, bool)
     return groups
 
 
+@np.errstate(invalid="ignore")  # of infinite widths
 def _statistics(case: Case, images: np.ndarray, prior: Any, reference: Any) -> dict[str, Any]:
     """Of the truth, which is first, and of each draw."""
     distances = lambda point: np.linalg.norm((images - point).reshape(len(images), -1), axis=1)

@@ -64,8 +64,10 @@ class Tally:
             variance = (self.squares / n - mean**2) / (n - 1)
             error = np.sqrt(np.maximum(variance, p * (1 - p) * self.inverse_sizes / n**2))
             tail = significance / (2 * INDEPENDENT_LEVELS if is_whole else 2)
-            # The last term allows for a rare, badly covered image that the set happens to lack.
-            band = np.minimum(band, stdtrit(n - 1, 1 - tail) * error + NEGLIGIBLE + 1 / n)
+            spread = stdtrit(n - 1, 1 - tail) * error + NEGLIGIBLE
+            # Where pixels move together, an extreme level is passed in few images or in none.
+            rare = np.minimum(p, 1 - p)
+            band = np.minimum(band, spread + is_whole * rare * (n * rare < -2 * math.log(tail)))
         return Curve(p, mean, band, n, level, is_whole)
 
 
@@ -98,8 +100,9 @@ class Report:
         width, lines = max(map(len, self.curves)) + 2, []
         for name, curve in self.curves.items():
             note = "" if name in self.promised else " (not promised)"
-            found = f"{curve.at(curve.level):6.1%} for {curve.level:.0%} on {curve.images} images"
-            lines.append(f"{name:{width}}{found}: {curve.verdict}{note}")
+            band = np.interp(curve.level, curve.nominal, curve.band)
+            found = f"{curve.at(curve.level):6.1%} for {curve.level:.0%} +- {band:.1%}"
+            lines.append(f"{name:{width}}{found} on {curve.images} images: {curve.verdict}{note}")
         lines.append(
             f"The truth lies {self.radius_ratio:.3g} times as far out as the method expects."
         )

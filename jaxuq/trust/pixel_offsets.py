@@ -3,9 +3,7 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxuq.calibration.calibrate import labelled
 from jaxuq.calibration.cases import Case, Cases
@@ -27,7 +25,7 @@ GRID = 48
 class PixelOffsets:
     """Adds `offsets` to both widths of an interval, in the image's units."""
 
-    offsets: Array
+    offsets: Any
 
     def __call__(self, result: Draws | Interval) -> Interval:
         bars = as_interval(result)
@@ -57,7 +55,7 @@ def k_rcps(cases: Cases, rule: Any = None, classes: int = 8, share: float = 0.5)
 
     for index, (miss, width) in enumerate(AsIntervals(cases).map(measure)):
         if index == 0:
-            misses, widths = (scratch((n, miss.size), np.float32) for n in (len(cases), first))
+            misses, widths = (scratch((n, miss.size), miss.dtype) for n in (len(cases), first))
         misses[index] = miss.ravel()
         if index < first:
             widths[index] = width.ravel()
@@ -69,7 +67,7 @@ def k_rcps(cases: Cases, rule: Any = None, classes: int = 8, share: float = 0.5)
         row[:] = np.where(row > 0, row - offsets, -np.inf)  # an interval never narrows
     if (shift := choose(misses[first:])) == np.inf:
         raise MethodFailed("no finite offsets will do: the method failed too often")
-    return PixelOffsets(jnp.asarray(np.maximum(offsets + shift, 0).reshape(miss.shape)))
+    return PixelOffsets(np.maximum(offsets + shift, 0).reshape(miss.shape).astype(miss.dtype))
 
 
 def _shortest(misses: Any, widths: Any, labels: np.ndarray, alpha: float) -> np.ndarray:

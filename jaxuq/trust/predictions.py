@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxuq.calibration.calibrate import BANDS, SOURCE, fit_adjustment
@@ -11,6 +13,7 @@ from jaxuq.calibration.cases import Case, Cases
 from jaxuq.core.protocols import Rule
 from jaxuq.core.pytree import pytree, require_positive
 from jaxuq.core.results import Draws, Interval
+from jaxuq.core.status import Status
 
 
 class Predictions(Cases):
@@ -39,22 +42,21 @@ class Predictions(Cases):
         require_positive(noise=noise)
         if not len(truths):
             raise ValueError("there are no truths")
-        for name, part in self.parts.items():
-            if not _is_number(part) and len(part) != len(truths):
-                raise ValueError(f"there are {len(truths)} truths, but {len(part)} of {name}")
-        self.shape = np.shape(truths[0])
+        _require_lengths(self.parts, len(truths), "truths")
+        first = _floats(truths[0])
+        self.shape, self.is_double = first.shape, first.dtype == np.float64
 
     def __len__(self) -> int:
         return len(self.truths)
 
     def _case(self, index: int, _: Any) -> Case:
         truth = np.asarray(self.truths[index])
-        parts = {name: p if _is_number(p) else p[index] for name, p in self.parts.items()}
+        parts = _pick(self.parts, index)
         try:
             _check(self.shape, truths=truth, **parts)
         except ValueError as error:
             raise ValueError(f"image {index}: {error}") from None
-        return Case(_result(parts, axis=0), _floats(truth), self.noise)
+        return Case(_result(parts), _floats(truth), self.noise)
 
     def calibrate(
         self,
@@ -67,9 +69,13 @@ class Predictions(Cases):
         weights: Any = None,
     ) -> "Correction":
         """As `jaxuq.calibrate`. Without `noise` all pixels are pooled."""
+        if self.noise is None and bands is not BANDS and len(bands):
+            raise ValueError("bands are in units of the noise: give Predictions a noise")
         groups = (bands, source) if self.noise else ((), None)
         options = *groups, adjustment, subjects, weights, "the calibration images"
-        return Correction(*fit_adjustment(AsIntervals(self), rule, *options), self.noise or 1.0)
+        with jax.enable_x64(True):
+            found, guarantee = jax.device_get(fit_adjustment(AsIntervals(self), rule, *options))
+        return Correction(found, guarantee, self.noise or 1.0)
 
 
 @pytree
@@ -83,13 +89,28 @@ class Correction:
     def __call__(
         self, estimates: Any = None, width: Any = None, *, samples: Any = None
     ) -> Interval:
-        axis = -1 - len(self.guarantee.shape)
-        bars = as_interval(_result(_parts(estimates, width, samples), axis), axis)
-        if bars.center.shape[bars.center.ndim + 1 + axis :] != self.guarantee.shape:
-            raise ValueError(
-                f"calibrated for images of {self.guarantee.shape}, not {bars.center.shape}"
-            )
-        return self.adjustment(bars, np.float32(self.noise))  # type: ignore[arg-type]
+        shape, parts = self.guarantee.shape, _parts(estimates, width, samples)
+        found = np.shape(samples)[1:] if estimates is None else np.shape(estimates)
+        if found[len(found) - len(shape) :] != shape:
+            raise ValueError(f"calibrated for images of {shape}, not {found}")
+        if len(found) > len(shape):
+            count = len(samples if estimates is None else estimates)
+            _require_lengths(parts, count, "images")
+            each = [self._one(_pick(parts, index)) for index in range(count)]
+            return jax.tree.map(lambda *leaves: np.stack(leaves), *each)
+        return self._one(parts)
+
+    def _one(self, parts: dict[str, Any]) -> Interval:
+        _check(self.guarantee.shape, **parts)
+        with jax.enable_x64(True):
+            return jax.device_get(_corrected(self, as_interval(_result(parts))))
+
+
+@jax.jit
+def _corrected(correction: Correction, bars: Interval) -> Interval:
+    found = correction.adjustment(bars, jnp.asarray(correction.noise))
+    below, above = (width.astype(bars.center.dtype) for width in (found.below, found.above))
+    return Interval(bars.center, below, above, Status.of(bars.center))
 
 
 class AsIntervals(Cases):
@@ -97,6 +118,7 @@ class AsIntervals(Cases):
 
     def __init__(self, cases: Cases) -> None:
         self.cases, self.shape, self.progress = cases, cases.shape, cases.progress
+        self.is_double = cases.is_double
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -109,13 +131,23 @@ class AsIntervals(Cases):
         return case._replace(result=as_interval(case.result))
 
 
-def as_interval(result: Draws | Interval, axis: int = 0) -> Interval:
+def as_interval(result: Draws | Interval) -> Interval:
     """For draws, their rms distance from the centre."""
     if isinstance(result, Interval):
         return result
-    errors = np.asarray(result.images, float) - np.expand_dims(result.center, axis)
-    width = np.sqrt(np.mean(errors**2, axis=axis)).astype(result.images.dtype)
+    errors = np.asarray(result.images, float) - np.asarray(result.center)
+    width = np.sqrt(np.mean(errors**2, axis=0)).astype(result.images.dtype)
     return Interval(result.center, width, width, result.status)
+
+
+def _require_lengths(parts: dict[str, Any], count: int, what: str) -> None:
+    for name, part in parts.items():
+        if not _is_number(part) and len(part) != count:
+            raise ValueError(f"there are {count} {what}, but {len(part)} of {name}")
+
+
+def _pick(parts: dict[str, Any], index: int) -> dict[str, Any]:
+    return {name: part if _is_number(part) else part[index] for name, part in parts.items()}
 
 
 def _parts(estimates: Any, width: Any, samples: Any) -> dict[str, Any]:
@@ -126,13 +158,14 @@ def _parts(estimates: Any, width: Any, samples: Any) -> dict[str, Any]:
     return {name: part for name, part in parts.items() if part is not None}
 
 
-def _result(parts: dict[str, Any], axis: int) -> Any:
+def _result(parts: dict[str, Any]) -> Any:
     parts = {name: _floats(part) for name, part in parts.items()}
     if "samples" in parts:
-        return Draws(parts.get("estimates", parts["samples"].mean(axis)), parts["samples"])
+        return Draws(parts.get("estimates", parts["samples"].mean(axis=0)), parts["samples"])
     widths = parts["width"], parts.get("above", parts["width"])
-    below, above = (np.broadcast_to(width, parts["estimates"].shape) for width in widths)
-    return Interval(parts["estimates"], below, above)  # type: ignore[arg-type]
+    center = parts["estimates"]
+    below, above = (np.broadcast_to(np.asarray(w, center.dtype), center.shape) for w in widths)
+    return Interval(center, below, above)  # type: ignore[arg-type]
 
 
 def _check(shape: tuple[int, ...], **parts: Any) -> None:
@@ -140,10 +173,12 @@ def _check(shape: tuple[int, ...], **parts: Any) -> None:
     for name, part in parts.items():
         found = np.shape(part)[1:] if name == "samples" else np.shape(part)
         if found != shape and (found or name not in ("width", "above")):
-            raise ValueError(f"{name} has shape {np.shape(part)}, but the truths {shape}")
+            raise ValueError(f"{name} has shape {np.shape(part)}, but the images {shape}")
         if np.iscomplexobj(part):
             raise ValueError(f"{name} is complex: give its magnitude, or stack its two parts")
-    if not np.isfinite(parts["truths"]).all():
+        if name in ("width", "above") and np.min(part) < 0:
+            raise ValueError("a width is negative")
+    if not np.isfinite(parts.get("truths", 0)).all():
         raise ValueError("the truth holds NaN or infinity")
     if "samples" in parts and len(parts["samples"]) < 2:
         raise ValueError("there must be at least 2 samples")

@@ -13,6 +13,7 @@ import jaxuq as uq
 from jaxuq.cli import app
 
 
+@pytest.mark.full
 def test_the_jet(data, tmp_path):
     file = data / "radio/visibilities/mojave.uvfits"
     words = ["image", str(file), "--size", "256", "--cell", "0.3mas", "--out", str(tmp_path)]

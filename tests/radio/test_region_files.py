@@ -23,6 +23,11 @@ FILES = {
     + "circle [[150.00000000deg, 30.00083333deg], 2.5000arcsec] coord=ICRS, linewidth=2, "
     + "linestyle=-, symsize=1, symthick=1, color=2EE6D6, font=Helvetica, fontsize=10, "
     + 'fontstyle=bold, usetex=false, label="core", labelcolor=green, labelpos=top\n',
+    "crtf pixels": "#CRTFv0 CASA Region Text Format version 0\n"
+    + "symbol [[3pix, 3pix], .] coord=ICRS\nann circle [[9pix, 9pix], 2pix] coord=ICRS\n"
+    + 'circle [[16.0000pix, 19.0000pix], 2.5000pix] coord=ICRS, linewidth=2, label="core"\n',
+    "points": "image\npoint(3,3) # point=cross\nline(1,1,9,9) # line=0 0\n"
+    + "circle(17,20,2.5) # text={core}\n",
     "crtf ellipse": "#CRTFv0 CASA Region Text Format version 0\n"
     + "ellipse [[10:00:00.00000, +030.00.03.0000], [2.5000arcsec, 2.5000arcsec], 0.00000000deg] "
     + 'coord=J2000, corr=[I], linewidth=2, color=2EE6D6, label="core"\n',
@@ -44,6 +49,11 @@ def test_files_as_they_are_saved(tmp_path, name, options):
     assert np.array_equal(found["core"], np.hypot(rows - 19, columns - 16) < 2.5)
 
 
+def test_labels_stay_as_they_were_typed(tmp_path):
+    text = "image\ncircle(9,9,2) # text={007}\nannulus(20.5,20,0,3) # text={NGC 1, (b}\n"
+    assert [*masks(tmp_path, text)] == ["007", "NGC 1, (b"]
+
+
 def test_an_excluded_region_is_taken_from_the_others(tmp_path):
     found = masks(tmp_path, "image\nbox(10,10,5,5,0)\n-circle(10,10,1.2)\nbox(20,20,3,3,0)\n")
     assert {name: mask.sum() for name, mask in found.items()} == {"number 1": 20, "number 2": 9}
@@ -58,6 +68,7 @@ def test_an_excluded_region_is_taken_from_the_others(tmp_path):
         ("image\ncircle(9,9,2)\ncircle(9,nine,2)\n", "mine.reg.*nine"),
         ("circle(9,9,2)\n", "mine.reg"),
         ("#CRTFv0\ncircle[[1deg]]\n", "mine.reg"),
+        ("image\npolygon(3,3,13,3,13,13,3,1", "cut short"),
         ("", "mine.reg"),
     ],
 )
