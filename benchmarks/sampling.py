@@ -1,6 +1,7 @@
 """SK-ROCK's effective samples a second, and DPS's time a step, beside deepinv's."""
 
 import argparse
+import dataclasses
 
 import jax
 import numpy as np
@@ -20,17 +21,24 @@ def run(method, obs):
     return result, seconds, compiling + seconds
 
 
+def ess(chains):
+    """Of the median pixel, for its mean or its spread, whichever is less."""
+    whole = chains.moments
+    spread = dataclasses.replace(whole, means=whole.means[:, 1:], squares=whole.squares[:, 1:])
+    return float(min(np.median(whole.ess), np.median(spread.ess)))
+
+
 def skrock(obs):
     prior = uq.WaveletPrior(float(uq.WaveletPrior().adapt(obs).strength[0]))
-    chains, seconds, first = run(uq.SKROCK(prior, 128), obs)
-    ours = {"seconds": seconds, "first_s": first, "ess": float(np.median(chains.ess))}
+    chains, seconds, first = run(uq.SKROCK(prior, 64, stride=8), obs)
+    ours = {"seconds": seconds, "first_s": first, "ess": ess(chains)}
     ours |= {"r_hat": float(np.median(chains.r_hat)), "ok": bool(chains.status.ok)}
     # deepinv's recursion, with its longest stable step. Its own would take hours to measure.
     settings = {"stages": STAGES, "step": 0.9 * stable_step(STAGES), "precondition": False}
     plain = uq.SKROCK(prior, 8, stride=PLAIN_STEPS // 2, thinning=1, max_thinning=64, **settings)
     plain = plain(KEY, obs)
     return ours | {
-        "plain_ess_a_step": float(np.median(plain.ess)) / (4 * PLAIN_STEPS),
+        "plain_ess_a_step": ess(plain) / (4 * PLAIN_STEPS),
         "plain_sd_over_ours": float(np.median(plain.sd / chains.sd)),
     }
 

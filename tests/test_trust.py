@@ -58,7 +58,7 @@ def test_subjects_keep_the_promise_that_their_images_alone_would_break():
     assert keeps_promise(rule, [risk(rule(scores, subjects=subjects)) for scores in sets])
     crc = uq.CRC()
     assert keeps_promise(crc, [risk(crc(scores, subjects=subjects)) for scores in sets])
-    assert not keeps_promise(crc, [risk(crc(scores)) for scores in sets])
+    assert not keeps_promise(rule, [risk(rule(scores)) for scores in sets])
 
 
 @pytest.mark.full
