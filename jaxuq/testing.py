@@ -208,9 +208,9 @@ def _check_gradient(function: Callable[[Array], Any], rtol: float) -> None:
         return jnp.stack([dot(value, b) / dot(b, b) for value, b in pairs]).sum()
 
     gradient = jax.jit(jax.grad(overlap))(jnp.float32(1))
-    # A solver's tolerance needs the long step, and a network's kinks the short one.
+    # A solver's tolerance needs the long step, and a network's kinks a short one.
     slope = lambda step: (overlap(1 + step) - overlap(1 - step)) / (2 * step)
-    difference = min(map(slope, jnp.float32([0.03, 0.003])), key=lambda d: abs(d - gradient))
+    difference = min(map(slope, jnp.float32([3e-2, 3e-3, 3e-4])), key=lambda d: abs(d - gradient))
     _close(gradient, difference, 25 * rtol, "the gradient disagrees with a finite difference")
 
 

@@ -25,12 +25,6 @@ def conjugate_gradients(
     return unit * state[0], status
 
 
-def solve_implicitly(matvec: Map, b: Array, precondition: Map, stop: Stop) -> tuple[Array, Status]:
-    """The same, with derivatives in b and in what `matvec` holds."""
-    solve = lambda matvec, b: conjugate_gradients(matvec, b, precondition, stop)
-    return lax.custom_linear_solve(matvec, b, solve, symmetric=True, has_aux=True)
-
-
 def conjugate_gradient_steps(matvec: Map, b: Array, precondition: Map, steps: int) -> Array:
     """A few steps toward it, which JAX can differentiate."""
     unit, start = _start(b)

@@ -2,12 +2,12 @@
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxuq.core.arrays import filter_image, require_count, vary_like
 from jaxuq.core.backend import map_images
-from jaxuq.core.conjugate_gradients import solve_implicitly
-from jaxuq.core.loop import Stop
+from jaxuq.core.conjugate_gradients import conjugate_gradients
+from jaxuq.core.loop import Stop, implicit
 from jaxuq.core.progress import report
 from jaxuq.core.protocols import Observation
 from jaxuq.core.pytree import assign, pytree, static
@@ -52,9 +52,18 @@ class GaussianPosterior:
             (obs.rescale(unit), self.prior.rescale(unit), self.stop, key)
         )
         precision = prior.curvature(obs.shape)
-        response = 1 / (obs.spectrum() + precision)
-        matvec = lambda x: obs.normal(x) + prior.gradient(x)
-        solve = lambda b: solve_implicitly(matvec, b, lambda x: filter_image(x, response), stop)
+        fixed = lax.stop_gradient((obs, prior))
+        response = lax.stop_gradient(1 / (obs.spectrum() + precision))
+        invert = lambda matvec, b: conjugate_gradients(
+            matvec, b, lambda x: filter_image(x, response), stop
+        )
+
+        def solve(b: Array) -> tuple[Array, Status]:
+            x, status = invert(
+                lambda x: fixed[0].normal(x) + fixed[1].gradient(x), lax.stop_gradient(b)
+            )
+            defect = lambda x: obs.normal(x) + prior.gradient(x) - b
+            return implicit(defect, x, lambda matvec, b: invert(matvec, b)[0]), status
 
         def one(index: Array) -> tuple[Array, Status]:
             """The mean first, and then each draw's distance from it."""
