@@ -97,4 +97,4 @@ def test_bad_input_is_named():
     with pytest.raises(ValueError, match="alpha"):
         uq.SoftmaxHead(90)
     with pytest.raises(TypeError, match="adjustment"):
-        uq.calibrate(KEY, None, None, [], adjustment="offset")
+        uq.calibrate(KEY, None, direct(np.zeros(3)), [], adjustment="offset")

@@ -179,7 +179,7 @@ def test_new_data_coverage_and_strength_do_not_recompile():
 
 
 def test_a_solver_that_cannot_do_it_is_refused():
-    with pytest.raises(TypeError, match="use FISTA"):
+    with pytest.raises(TypeError, match="smooth"):
         uq.MAP(uq.WaveletPrior(), uq.LBFGS())
     with pytest.raises(TypeError, match="neither"):
         uq.MAP("wavelets")

@@ -83,5 +83,6 @@ def _solver_for(prior: Any, solver: Solver | None) -> Solver:
     if not able:
         raise TypeError(f"{name} is neither a SmoothPrior, a ProximalPrior nor an AnalysisPrior")
     if isinstance(solver, tuple(SOLVERS)) and not isinstance(solver, tuple(able)):
-        raise TypeError(f"{type(solver).__name__} cannot solve with {name}; use {able[0].__name__}")
+        needs = "a smooth prior" if isinstance(solver, LBFGS) else "a proximal prior"
+        raise TypeError(f"{type(solver).__name__} needs {needs}; use {able[0].__name__} for {name}")
     return solver or able[0]()
