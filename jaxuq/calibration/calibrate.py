@@ -103,34 +103,18 @@ def fit_adjustment(
     trials = run_trials(cases, adjustment.score, edges, levels, watch, may_thin=is_ours)
     if not trials.is_image:
         edges = levels = ()
-    is_enough = lambda mask: np.isfinite(
-        choose(np.zeros((len(mask), 1)), mask.any(axis=1)[:, None])
-    )
-
-    # From the bright end, a band that too few images reach takes in the next.
-    starts, top = [], len(edges)
-    for first in range(top, -1, -1):
-        if not edges or is_enough(trials.within(trials.band, first, top)):
-            starts.append(first)
-            top = first - 1
-    starts[-1] = 0  # what is left at the faint end joins the band above it
-    scales, top = np.empty(len(edges) + 1), len(edges)
-    for first in starts:
-        scales[first : top + 1] = choose(trials.scores, trials.within(trials.band, first, top))
-        top = first - 1
+    scales, separate = _band_scales(trials, choose, len(edges))
     least_source = np.inf
     for level in range(len(levels), 0, -1):
-        if is_enough(mask := trials.within(trials.true_level, level, len(levels))):
+        if _is_enough(choose, mask := trials.within(trials.true_level, level, len(levels))):
             # Misses only fall as a scale grows, so the larger of two scales keeps both promises.
-            scales, least_source = (
-                np.maximum(scales, choose(trials.scores, mask)),
-                levels[level - 1],
-            )
+            scales = np.maximum(scales, choose(trials.scores, mask))
+            least_source = levels[level - 1]
             break
     if not np.isfinite(scales).all():
         raise MethodFailed(_why_infinite(trials, images_needed(rule)))
     guarantee = Guarantee(
-        separate=jnp.asarray(np.isin(np.arange(1, len(edges) + 1), starts), bool),
+        separate=jnp.asarray(separate, bool),
         source=jnp.asarray(least_source),
         noise=jnp.zeros(()),
         dof=jnp.int32(0),
@@ -143,6 +127,26 @@ def fit_adjustment(
         remark=_remark(subjects, weights),
     )
     return adjustment(jnp.asarray(edges), jnp.asarray(scales)), guarantee
+
+
+def _band_scales(trials: Trials, rule: Rule, edges: int) -> tuple[Any, Any]:
+    """A scale for each band, and which edges still divide bands that have images enough."""
+    starts, top = [], edges
+    for first in range(edges, -1, -1):
+        if not edges or _is_enough(rule, trials.within(trials.band, first, top)):
+            starts.append(first)
+            top = first - 1
+    starts[-1] = 0  # what is left at the faint end joins the band above it
+    scales, top = np.empty(edges + 1), edges
+    for first in starts:
+        scales[first : top + 1] = rule(trials.scores, trials.within(trials.band, first, top))
+        top = first - 1
+    return scales, np.isin(np.arange(1, edges + 1), starts)
+
+
+def _is_enough(rule: Rule, mask: np.ndarray) -> bool:
+    """Whether the images that have a value in `mask` can give a finite scale."""
+    return bool(np.isfinite(rule(np.zeros((len(mask), 1)), mask.any(axis=1, keepdims=True))))
 
 
 def labelled(rule: Any, count: int, subjects: Any = None, weights: Any = None) -> Rule:

@@ -43,23 +43,24 @@ def pixel_errors(region: Region, order: int = 8, levels: int = 4) -> PixelErrors
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
 def _errors(region: Region, order: int, levels: int) -> PixelErrors:
-    def removed(region: Region, threshold: Array) -> tuple[Array, list[Array]]:
-        bands = decompose(region.center, order, levels)
+    def removed(center: Array, bands: list[Array], threshold: Array) -> tuple[Array, list[Array]]:
         small = [jnp.where(jnp.abs(band) <= threshold, band, 0) for band in bands]
         total = compose(small, order)
-        return jnp.minimum(total, region.center) if region.problem.positive else total, small
+        return jnp.minimum(total, center) if region.problem.positive else total, small
 
-    fixed = lax.stop_gradient(region)
+    bands = decompose(region.center, order, levels)
+    fixed, fixed_bands = lax.stop_gradient((region, bands))
 
     def bisect(_: int, ends: Array) -> Array:
         # U jumps and need not rise steadily, so the lower end is always one that was tried.
         middle = jnp.sqrt(jnp.maximum(ends[0], LOWEST * top)) * jnp.sqrt(ends[1])
-        is_inside = fixed.excess_after(-removed(fixed, middle)[0]) <= fixed.allowance
+        lost, _small = removed(fixed.center, fixed_bands, middle)
+        is_inside = fixed.excess_after(-lost) <= fixed.allowance
         return ends.at[1 - is_inside].set(middle)
 
-    top = 2 * jnp.stack([jnp.abs(b).max() for b in decompose(fixed.center, order, levels)]).max()
+    top = 2 * jnp.stack([jnp.abs(b).max() for b in fixed_bands]).max()
     threshold = lax.fori_loop(0, BISECTIONS, bisect, vary_like(top * jnp.arange(2), fixed))[0]
-    total, small = removed(region, threshold)
+    total, small = removed(region.center, bands, threshold)
     alone = lambda chosen: compose([c * band for c, band in zip(chosen, small, strict=True)], order)
     scales = lax.map(alone, jnp.eye(levels + 1))
     unit = region.unit

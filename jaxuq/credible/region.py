@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
+from scipy.special import gammainccinv
 
 from jaxuq.core.arrays import dot, require_shape
 from jaxuq.core.protocols import Observation, Prior
@@ -104,8 +105,6 @@ def allowance(unknowns: int, alpha: float, threshold: str = "pereyra") -> float:
     """A bound on the 1 - alpha quantile of U - min U under the posterior, for any convex U."""
     require_level(alpha, threshold)
     if threshold == "gamma":
-        from scipy.special import gammainccinv  # slow to import
-
         return float(gammainccinv(unknowns, alpha))
     if alpha <= 4 * math.exp(-unknowns / 3):
         raise ValueError(

@@ -73,10 +73,12 @@ def fit_noise(key: Array, obs: Measurements, solve: MAP, bank: int, is_known: bo
         estimate = solve(compressed)
         estimate.status.check()
         model = estimate.image
-        simulated = obs.simulate(noise_key, model)
-        replica = solve(simulated.anchor(compressed, model)).image
-        ratio = float(obs.chi2(model)) / float(simulated.chi2(replica))
-        ratio = max(1 if is_known else ratio, (least / float(obs.noise)) ** 2)
+        ratio = 1.0
+        if not is_known:
+            simulated = obs.simulate(noise_key, model)
+            replica = solve(simulated.anchor(compressed, model)).image
+            ratio = float(obs.chi2(model)) / float(simulated.chi2(replica))
+        ratio = max(ratio, (least / float(obs.noise)) ** 2)
         obs = Measurements(obs.operator, obs.data, np.asarray(obs.weight) / ratio, nonnegative=True)
         compressed = obs.anchor(compressed, model)
         if abs(ratio - 1) < SETTLED:

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.spatial import KDTree
 
 from jaxuq.calibration.cases import Simulate, Simulations
 from jaxuq.calibration.rules import conformal_p_value
@@ -80,6 +79,8 @@ def fit_features(obs: Observation, image: Array) -> Array:
 
 def drift_p_value(calibration: Any, features: Any) -> float:
     """By each one's distance to its nearest others. All are treated alike, so it is exact."""
+    from scipy.spatial import KDTree  # slow to import
+
     points = np.vstack([calibration, features]).astype(float)
     is_usable = np.isfinite(points).all(axis=1)
     scores, points = np.full(len(points), np.inf), points[is_usable]

@@ -161,7 +161,8 @@ def _parts(estimates: Any, width: Any, samples: Any) -> dict[str, Any]:
 def _result(parts: dict[str, Any]) -> Any:
     parts = {name: _floats(part) for name, part in parts.items()}
     if "samples" in parts:
-        return Draws(parts.get("estimates", parts["samples"].mean(axis=0)), parts["samples"])
+        samples = parts["samples"]
+        return Draws(parts["estimates"] if "estimates" in parts else samples.mean(axis=0), samples)
     widths = parts["width"], parts.get("above", parts["width"])
     center = parts["estimates"]
     below, above = (np.broadcast_to(np.asarray(w, center.dtype), center.shape) for w in widths)

@@ -44,12 +44,6 @@ class Guidance:
         return x[None]
 
     def __call__(self, key: Array, model: Model, state: Array, sigma: Array, lower: Array) -> Array:
-        return reverse_step(key, state[0], self.goal(key, model, state[0], sigma), sigma, lower)[
-            None
-        ]
-
-    def goal(self, key: Array, model: Model, x: Array, sigma: Array) -> Array:
-        """The mean of the image, given x and the data."""
         raise NotImplementedError
 
 
@@ -129,7 +123,8 @@ class MomentMatching(Guidance):
     def __post_init__(self) -> None:
         require_count("inner_steps", self.inner_steps)
 
-    def goal(self, key: Array, model: Model, x: Array, sigma: Array) -> Array:
+    def __call__(self, key: Array, model: Model, state: Array, sigma: Array, lower: Array) -> Array:
+        x = state[0]
         denoised, transpose = jax.vjp(lambda x: model.denoise(x, sigma), x)
         covariance = lambda v: sigma**2 * transpose(v)[0]
         probe = jax.random.normal(jax.random.fold_in(key, 1), x.shape, x.dtype)
@@ -140,7 +135,8 @@ class MomentMatching(Guidance):
             move = covariance(v)
             return move, v + model.obs.normal(move)
 
-        return denoised + _least_residual(search, model.obs.residual(denoised), self.inner_steps)
+        goal = denoised + _least_residual(search, model.obs.residual(denoised), self.inner_steps)
+        return reverse_step(key, x, goal, sigma, lower)[None]
 
 
 @pytree

@@ -73,11 +73,11 @@ class Langevin:
         assign(self, step=step, draws=draws, chains=chains, stride=stride, thinning=thinning)
         assign(self, max_thinning=max_thinning, precondition=precondition, progress=progress)
         assign(self, quantiles=tuple(map(float, quantiles)))
-        self._require_stable()
+        if step is not None and not is_traced(step) and float(step) > (limit := self._step_limit()):
+            raise ValueError(f"a step of {step} is not stable: the limit is {limit:.5g}")
 
-    def _require_stable(self, limit: float = 2) -> None:
-        if self.step is not None and not is_traced(self.step) and float(self.step) > limit:
-            raise ValueError(f"a step of {self.step} is not stable: the limit is {limit:.5g}")
+    def _step_limit(self) -> float:
+        return 2
 
     def _prepare(self, obs: Observation) -> tuple[Kernel, Estimate]:
         """The kernel, for which the noise is the unit, and the image to start from."""

@@ -73,8 +73,8 @@ class SKROCK(MYULA):
         assign(self, stages=stages)
         super().__init__(prior, draws, **{"max_thinning": 512} | options)
 
-    def _require_stable(self, limit: float = 0) -> None:
-        super()._require_stable(stable_step(self.stages or STAGES))
+    def _step_limit(self) -> float:
+        return stable_step(self.stages or STAGES)
 
     def _kernel(self, potential: Potential) -> Kernel:
         metric = Metric.of(potential, self.precondition)
@@ -91,8 +91,8 @@ class ProximalMALA(MYULA):
     def __init__(self, prior: Prior, draws: int = 64, **options: Any) -> None:
         super().__init__(prior, draws, **options)
 
-    def _require_stable(self, limit: float = 0) -> None:
-        """Any step is."""
+    def _step_limit(self) -> float:
+        return float("inf")
 
     def _kernel(self, potential: Potential) -> Kernel:
         potential = replace(potential, wall=None)
