@@ -73,11 +73,15 @@ from jaxuq.samplers.diffusion.sampler import Diffusion, sample_prior
 from jaxuq.samplers.empirical_bayes import Tuned, empirical_bayes
 from jaxuq.samplers.gan import GAN, Mean
 from jaxuq.samplers.gaussian import GaussianPosterior
-from jaxuq.samplers.generators import GUNetGenerator, UNetGenerator
+from jaxuq.samplers.generators import GUNetGenerator, UNetGenerator, WienerGenerator
+from jaxuq.reconstructors.wiener_unet import WienerUNet
+from jaxuq.priors.edges import EdgePrior
+from jaxuq.operators.nonlinear import Nonlinear
+from jaxuq.calibrated_image import CalibratedImage
 from jaxuq.samplers.langevin.samplers import MYULA, SKROCK, ULA, PnPULA, ProximalMALA
 from jaxuq.samplers.moments import Chains
 from jaxuq.samplers.nested import Evidence, evidence
-from jaxuq.samplers.transforms import Flip, Shelf, Shift, Turn
+from jaxuq.samplers.transforms import Flip, Rotate, Shelf, Shift, Turn
 from jaxuq.saving import load, save
 from jaxuq.shipped import pretrained
 from jaxuq.trust.ball import Ball, BallScale, calibrate_ball
@@ -89,19 +93,19 @@ from jaxuq.trust.predictions import Correction, Predictions
 
 if TYPE_CHECKING:
     from jaxuq import numpyro as numpyro
-    from jaxuq import radio, testing
+    from jaxuq import ct, lensing, mri, radio, testing
     from jaxuq import training as training
 
 
 def __getattr__(name: str) -> Any:
     # On first use, since astropy takes as long to import as JAX.
-    if name in ("numpyro", "radio", "testing", "training"):
+    if name in ("ct", "lensing", "mri", "numpyro", "radio", "testing", "training"):
         return importlib.import_module(f"jaxuq.{name}")
     raise AttributeError(f"module 'jaxuq' has no attribute {name!r}")
 
 
 __all__ = [
-    "ADMM",
+    "ADMM", "Rotate", "WienerGenerator", "WienerUNet", "EdgePrior", "Nonlinear", "CalibratedImage", "ct", "lensing", "mri",
     "CRC",
     "DPS",
     "FISTA",

@@ -99,14 +99,20 @@ def demo(
 def train(
     name: Annotated[str, typer.Argument(help=f"One of {', '.join(NAMES)}.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Folder for the model and checkpoints.")],
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", envvar="JAXUQ_DATA", help="The public images that some models need."
+        ),
+    ] = None,
     length: Annotated[float, typer.Option(help="Factor on the number of steps.")] = 1.0,
     quiet: Quiet = False,
 ) -> None:
     """Train a shipped model anew. The same command resumes."""
     with _plain_errors():
-        from jaxuq.radio.recipes import train_model  # needs the optional packages
+        from jaxuq.recipes import train_model  # needs the optional packages
 
-        path = train_model(name, out, length=length, progress=not quiet)
+        path = train_model(name, out, data=data, length=length, progress=not quiet)
     typer.echo(f"Wrote {path}; open it with jaxuq.load.")
 
 

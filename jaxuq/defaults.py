@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 
-from jaxuq.core.protocols import FourierOperator, Observation
+from jaxuq.core.protocols import Observation
 from jaxuq.core.pytree import is_traced
 from jaxuq.core.results import Estimate
 from jaxuq.observations.measurements import Measurements
@@ -15,12 +15,16 @@ from jaxuq.reconstructors.map import MAP
 
 
 def default_prior(obs: Observation) -> Any:
-    prior = MultiscalePrior() if len(obs.shape) == 2 else WaveletPrior()
+    prior = getattr(obs, "prior", None)
+    if prior is None:
+        prior = MultiscalePrior() if len(obs.shape) == 2 else WaveletPrior()
     return Positive(prior) if getattr(obs, "nonnegative", False) else prior
 
 
 def reconstruct(obs: Observation) -> Estimate:
-    """The MAP image under a multiscale prior, positive if the observation says that it is.
+    """The MAP image under the observation's own prior, or else a multiscale one for radio skies.
+
+    It is positive if the observation says that it is.
 
     Fourier measurements are compressed first, and anchored again at a rough image, so the answer
     keeps its digits at any dynamic range.
@@ -29,7 +33,7 @@ def reconstruct(obs: Observation) -> Estimate:
         MethodFailed: The solver failed. Under a JAX transformation only the status says so.
     """
     prior, start = default_prior(obs), None
-    if isinstance(obs, Measurements) and isinstance(obs.operator, FourierOperator):
+    if isinstance(obs, Measurements) and obs.is_compressible:
         compressed = obs.compress()
         start = MAP(prior, tolerance=0, max_steps=50)(compressed).image
         obs = obs.anchor(compressed, jax.lax.stop_gradient(start))

@@ -17,6 +17,8 @@ NAMES = (
     "radio-quantiles",
     "radio-ridge",
     "radio-score",
+    "lensing-gan",
+    "generic-denoiser",
 )
 
 
@@ -26,7 +28,7 @@ def pretrained(name: str) -> Any:
     "radio-gunet", "radio-unet" and "radio-unrolled" are Reconstructors, "radio-denoiser" is a
     denoiser for `PnP` and "radio-score" one for `Diffusion`, "radio-ridge" is a convex prior,
     "radio-gan" a Sampler and "radio-quantiles" an Uncertainty. They expect images that are not
-    negative.
+    negative. "lensing-gan" is a Sampler of mass maps, and "generic-denoiser" suits any image.
     """
     if name not in NAMES:
         raise ValueError(f"there is no model {name!r}; choose from {', '.join(NAMES)}")

@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 
 from jaxuq.core.arrays import dot
-from jaxuq.core.protocols import Observation, Operator
+from jaxuq.core.protocols import Observation, Operator, is_linear
 from jaxuq.core.pytree import as_pytree, pytree
 
 TRANSFORMATIONS = ("jit", "vmap", "grad", "pmap", "shard_map")
@@ -24,14 +24,15 @@ METHOD_CHECKS = (*TRANSFORMATIONS, "units")
 
 def check_adjoint(operator: Operator, rtol: float = 1e-4) -> None:
     """Check that `forward` is linear, and that `adjoint` is its adjoint."""
-    a, b = _random(0, operator.shape), _random(1, operator.shape)
+    a, b = _images(operator)
     ya, yb = operator.forward(a), operator.forward(b)
     _close(operator.forward(2 * a - 3 * b), 2 * ya - 3 * yb, rtol, "forward is not linear")
     # Random data would be nearly orthogonal to everything, and hide an error.
     y = ya + _random(2, ya.shape, ya.dtype) * jnp.std(ya)
     back = operator.adjoint(y)
-    if back.shape != a.shape or jnp.iscomplexobj(back):
-        raise AssertionError(f"adjoint must return a real image of shape {a.shape}")
+    if back.shape != a.shape or jnp.iscomplexobj(back) != jnp.iscomplexobj(a):
+        kind = "complex" if jnp.iscomplexobj(a) else "real"
+        raise AssertionError(f"adjoint must return a {kind} image of shape {a.shape}")
     for x, image in ((a, ya), (b, yb)):
         scale = jnp.linalg.norm(image.ravel()) * jnp.linalg.norm(y.ravel())
         if not (error := abs(dot(image, y) - dot(x, back)) / scale) <= rtol:
@@ -45,7 +46,7 @@ def check_operator(
     if jax.tree_util.all_leaves([operator]):
         raise AssertionError("the operator is not a pytree: use jaxuq.Linear or @jaxuq.pytree")
     check_adjoint(operator, rtol)
-    inputs = _random(0, operator.shape), _random(1, operator.shape)
+    inputs = _images(operator)
     _check(
         lambda op, x: op.adjoint(op.forward(x)), operator, inputs, checks, rtol, lambda x, t: t * x
     )
@@ -53,13 +54,13 @@ def check_operator(
 
 def check_observation(obs: Observation, rtol: float = 1e-3) -> None:
     """Check that chi2, residual, normal, rescale, spectrum and simulate agree with each other."""
-    x, y = (obs.noise * _random(seed, obs.shape) for seed in (0, 1))
-    gradient = jax.grad(obs.chi2)(x) * obs.noise
+    x, y = (obs.noise * _random(seed, obs.shape, obs.dtype) for seed in (0, 1))
+    gradient = jax.grad(obs.chi2)(x).conj() * obs.noise
     _close(-gradient / 2, obs.residual(x) / obs.noise, rtol, "residual is not chi2's descent")
     step = jnp.abs(obs.residual(x)).max() / obs.noise * y
-    _close(
-        obs.residual(x) - obs.residual(x + step), obs.normal(step), rtol, "normal is not its slope"
-    )
+    if is_linear(obs):
+        change = obs.residual(x) - obs.residual(x + step)
+        _close(change, obs.normal(step), rtol, "normal is not its slope")
     scaled = obs.rescale(1e3)
     _close(scaled.chi2(x / 1e3), obs.chi2(x), rtol, "rescale changes chi2")
     _close(scaled.residual(x / 1e3), obs.residual(x) / 1e3, rtol, "rescale changes the residual")
@@ -216,6 +217,11 @@ def _check_gradient(function: Callable[[Array], Any], rtol: float) -> None:
 
 def _stack(trees: Any) -> Any:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def _images(operator: Operator) -> list[Array]:
+    dtype = complex if getattr(operator, "is_complex", False) else float
+    return [_random(seed, operator.shape, dtype) for seed in (0, 1)]
 
 
 def _random(seed: int, shape: tuple[int, ...], dtype: Any = float) -> Array:

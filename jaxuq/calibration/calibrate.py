@@ -18,6 +18,7 @@ from jaxuq.core.status import MethodFailed
 
 BANDS = (3.0, 10.0, 30.0, 100.0)
 SOURCE = 10.0
+INSIDE = " It also holds for the pixels inside the mask or the object alone."
 
 
 def calibrate(
@@ -30,6 +31,7 @@ def calibrate(
     target: Callable[[Array], Array] | None = None,
     bands: Sequence[float] = BANDS,
     source: float | None = SOURCE,
+    inside: Any = None,
     adjustment: type[Adjustment] = BandScales,
     subjects: Any = None,
     weights: Any = None,
@@ -54,6 +56,8 @@ def calibrate(
         bands: Edges in units of `obs.noise`. With `()` and `source=None` all pixels are pooled,
             as they always are for a simultaneous rule.
         source: The true brightness, in units of `obs.noise`, above which a pixel is on source.
+        inside: A mask, or a function that makes one of each true image, such as a survey's
+            footprint or an object's outline. The promise is made for those pixels too.
         adjustment: `BandScales` multiplies the widths, and `BandOffsets` adds to them.
         subjects: A label for each truth, if several come from one subject.
         weights: For each truth, and last for `obs`, how much likelier a known shift makes it.
@@ -69,7 +73,7 @@ def calibrate(
     cases = Simulations(
         key, method, obs, truths, target=target, simulate=simulate, progress=progress
     )
-    options = bands, source, adjustment, subjects, weights, population, watch
+    options = bands, source, adjustment, subjects, weights, population, watch, inside
     found, guarantee = fit_adjustment(cases, rule, *options)
     guarantee = replace(guarantee, noise=obs.noise, dof=obs.dof)
     return Calibrated(as_pytree(method), found, guarantee, cases.target)
@@ -85,6 +89,7 @@ def fit_adjustment(
     weights: Any,
     population: str,
     watch: Callable[[Case], Any] | None = None,
+    inside: Any = None,
 ) -> tuple[Adjustment, Guarantee]:
     """The work of `calibrate`, for any cases. The guarantee does not yet name the instrument."""
     rule = CRC() if rule is None else rule
@@ -96,11 +101,11 @@ def fit_adjustment(
         raise ValueError(f"bands must be at most 100 increasing numbers, not {edges}")
     levels = () if source is None else tuple(source / 2**halvings for halvings in (3, 2, 1, 0))
     if isinstance(rule, Simultaneous):
-        edges = levels = ()
+        edges, levels, inside = (), (), None
     is_ours = isinstance(rule, CRC | RCPS | Simultaneous)
     choose = labelled(rule, len(cases), subjects, weights)
 
-    trials = run_trials(cases, adjustment.score, edges, levels, watch, may_thin=is_ours)
+    trials = run_trials(cases, adjustment.score, edges, levels, inside, watch, may_thin=is_ours)
     if not trials.is_image:
         edges = levels = ()
     scales, separate = _band_scales(trials, choose, len(edges))
@@ -111,6 +116,10 @@ def fit_adjustment(
             scales = np.maximum(scales, choose(trials.scores, mask))
             least_source = levels[level - 1]
             break
+    if trials.inside is not None:
+        if not _is_enough(choose, mask := trials.within(trials.inside, 1, 1)):
+            raise ValueError("too few of the calibration images have any pixel in `inside`")
+        scales = np.maximum(scales, choose(trials.scores, mask))
     if not np.isfinite(scales).all():
         raise MethodFailed(_why_infinite(trials, images_needed(rule)))
     guarantee = Guarantee(
@@ -124,7 +133,7 @@ def fit_adjustment(
         rule=str(rule) if is_ours else "as often as the rule asks",
         population=population,
         failures=jnp.asarray(trials.failed.sum(), jnp.int32),
-        remark=_remark(subjects, weights),
+        remark=INSIDE * (inside is not None) + _remark(subjects, weights),
     )
     return adjustment(jnp.asarray(edges), jnp.asarray(scales)), guarantee
 

@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 from tqdm import tqdm
 
+from jaxuq.core.arrays import real_valued
 from jaxuq.core.backend import workers
 from jaxuq.core.protocols import Observation, Shape
 from jaxuq.core.pytree import as_pytree
@@ -94,8 +95,10 @@ class Simulations(Cases):
                 raise ValueError(
                     f"a truth has shape {batch.shape}, but the images are {self.shape}"
                 )
-            if np.iscomplexobj(batch) or not np.isfinite(batch).all():
-                raise ValueError("a truth holds NaN, infinite or complex values")
+            if not np.isfinite(batch).all():
+                raise ValueError("a truth holds NaN or infinite values")
+            if np.iscomplexobj(batch) and not jnp.issubdtype(self.obs.dtype, jnp.complexfloating):
+                raise ValueError("a truth holds complex values, but the images are real")
             yield from batch.reshape(-1, *self.shape)
 
     def _case(self, index: int, source: Any) -> Case:
@@ -143,4 +146,4 @@ def _simulate(obs: Observation, key: Array, truth: Array) -> Observation:
 
 @jax.jit
 def _apply(target: Any, truth: Array) -> Array:
-    return truth if target is None else target(truth)
+    return real_valued(truth if target is None else target(truth))

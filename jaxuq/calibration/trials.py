@@ -15,6 +15,7 @@ from jax import Array
 from jaxuq.calibration.calibrated import band_of
 from jaxuq.calibration.cases import Case, Cases
 from jaxuq.calibration.scores import scratch, thinned
+from jaxuq.core.arrays import require_shape
 from jaxuq.core.results import Interval
 from jaxuq.core.status import Status
 
@@ -31,6 +32,7 @@ class Trials:
     scores: np.ndarray
     band: np.ndarray  # how many band edges the estimate exceeds
     true_level: np.ndarray  # how many source levels the truth exceeds
+    inside: np.ndarray | None
     failed: np.ndarray
     status: Status
     is_image: bool
@@ -48,10 +50,11 @@ def run_trials(
     score: Score,
     edges: tuple[float, ...],
     levels: tuple[float, ...],
+    inside: Any,
     watch: Callable[[Case], Any] | None,
     may_thin: bool,
 ) -> Trials:
-    kept = max(KEPT // len(cases), KEPT_OF_EACH) if may_thin else sys.maxsize
+    kept = max(KEPT // len(cases), KEPT_OF_EACH) if may_thin and inside is None else sys.maxsize
 
     def trial(_: int, case: Case) -> Any:
         if not isinstance(bars := case.result, Interval):
@@ -67,18 +70,25 @@ def run_trials(
         if not any(labels):
             scores = thinned(scores, kept) if scores.size > kept else scores
             band = level = np.zeros(scores.size, np.uint8)
-        return scores, band, level, status, is_image
+        region = [] if inside is None else [_mask(inside, case.truth)]
+        return scores, band, level, *region, status, is_image
 
     results = cases.map(trial)
     first = next(results)
-    rows = [scratch((len(cases), column.size), column.dtype) for column in first[:3]]
+    rows = [scratch((len(cases), column.size), column.dtype) for column in first[:-2]]
     failed, statuses = np.zeros(len(cases), bool), Status()
     for index, (*columns, status, _) in enumerate(itertools.chain([first], results)):
         for row, column in zip(rows, columns, strict=True):
             row[index] = column.ravel()
         if any(jax.tree.leaves(status)):
             failed[index], statuses = True, statuses | status
-    return Trials(rows[0], rows[1], rows[2], failed, statuses, first[4])
+    return Trials(rows[0], rows[1], rows[2], (*rows, None)[3], failed, statuses, first[-1])
+
+
+def _mask(inside: Any, truth: Array) -> np.ndarray:
+    mask = np.asarray(inside(truth) if callable(inside) else inside, bool)
+    require_shape("the mask `inside`", mask, truth.shape)
+    return mask
 
 
 @functools.partial(jax.jit, static_argnums=(0, 4, 5))

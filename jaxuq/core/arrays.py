@@ -1,5 +1,6 @@
 """Small array helpers that every layer needs."""
 
+import math
 import operator
 from typing import Any
 
@@ -40,6 +41,22 @@ def dot(a: Array, b: Array) -> Array:
     return jnp.sum(jnp.real(jnp.conj(a) * b))
 
 
+def squared(a: Array) -> Array:
+    """|a|^2, with a finite gradient at 0."""
+    return a.real**2 + a.imag**2 if jnp.iscomplexobj(a) else a**2
+
+
+def real_valued(a: Array) -> Array:
+    """What an interval is for: the values themselves, or their magnitudes if they are complex."""
+    return jnp.abs(a) if jnp.iscomplexobj(a) else a
+
+
+def white_noise(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
+    """Variance 1 in each real component."""
+    normal = jax.random.normal(key, shape, dtype)
+    return math.sqrt(2) * normal if jnp.iscomplexobj(normal) else normal
+
+
 def divide(a: Any, b: Any) -> Array:
     """a / b, and 0 with a finite gradient where b is 0."""
     return jnp.where(b == 0, 0, a / jnp.where(b == 0, 1, b))
@@ -63,7 +80,12 @@ def peak_of(image: Array) -> Array:
 
 
 def filter_image(x: Array, response: Array) -> Array:
-    """Periodic convolution with a symmetric frequency response, laid out as `fftn` or `rfftn`."""
+    """Periodic convolution with a real frequency response, laid out as `fftn`.
+
+    For a real image it must be symmetric, and may be laid out as `rfftn`.
+    """
+    if jnp.iscomplexobj(x):
+        return jnp.fft.ifftn(jnp.fft.fftn(x) * response)
     return jnp.fft.irfftn(jnp.fft.rfftn(x) * response[..., : x.shape[-1] // 2 + 1], x.shape)
 
 

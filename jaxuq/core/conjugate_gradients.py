@@ -40,7 +40,7 @@ def conjugate_gradient_steps(matvec: Map, b: Array, precondition: Map, steps: in
 def _start(b: Array) -> tuple[Array, State]:
     unit = lax.stop_gradient(jnp.abs(b).max())  # products of the entries must stay in range
     zero = jnp.zeros_like(b)
-    return unit, (zero, divide(b, unit), zero, jnp.zeros((), b.dtype))
+    return unit, (zero, divide(b, unit), zero, jnp.zeros((), b.real.dtype))
 
 
 def _step(matvec: Map, precondition: Map, state: State, slack: Array | int) -> State:

@@ -15,7 +15,7 @@ Lines = Callable[[Array, Array, Array], Line]
 
 
 class Operator(Protocol):
-    """A linear map A from a real image to real or complex data."""
+    """A linear map A to real or complex data, from a real image unless it `is_complex`."""
 
     @property
     def shape(self) -> Shape: ...
@@ -24,7 +24,7 @@ class Operator(Protocol):
         """A x."""
 
     def adjoint(self, y: Array) -> Array:
-        """The real image with <x, adjoint(y)> = Re <forward(x), y> for every x."""
+        """The image with Re <x, adjoint(y)> = Re <forward(x), y> for every x."""
 
 
 @runtime_checkable
@@ -42,11 +42,22 @@ class FourierOperator(Protocol):
 
 
 @runtime_checkable
-class SpectralOperator(Protocol):
-    """An Operator with closed forms for what `Measurements` would estimate from random images."""
+class CompressibleOperator(Protocol):
+    """An Operator whose A^H W A is no convolution, but also needs no data."""
 
-    def diagonal(self, weight: Array) -> Array:
-        """The mean of the diagonal of A^H W A."""
+    def normal_operator(self, weight: Array) -> Any:
+        """A pytree with the image's `shape` that applies A^H W A when it is called."""
+
+    def precise(self) -> Any:
+        """The same operator, accurate to the rounding of its results."""
+
+
+@runtime_checkable
+class SpectralOperator(Protocol):
+    """An Operator that knows what `Measurements` would estimate from random images.
+
+    It may also have `diagonal(weight)`, the mean of the diagonal of A^H W A.
+    """
 
     def spectrum(self, weight: Array) -> Array:
         """A Fourier-diagonal approximation of A^H W A, laid out as `fftn` of an image."""
@@ -57,6 +68,8 @@ class Observation(Protocol):
 
     W holds the weights, 1 / variance of each real component of the data y. If `normal` is a
     convolution, declare `is_convolution = True`, and local credible intervals take a shortcut.
+    If the instrument is not linear, declare `is_linear = False`. A is then its Jacobian: at x in
+    `residual`, and at an empty image elsewhere.
     """
 
     @property
@@ -94,6 +107,25 @@ class Observation(Protocol):
 
 def dirty_image(obs: Observation) -> Array:
     return obs.residual(jnp.zeros(obs.shape, obs.dtype))
+
+
+def is_linear(obs: Any) -> bool:
+    return getattr(obs, "is_linear", True)
+
+
+def require_linear(obs: Observation, user: str) -> None:
+    if not is_linear(obs):
+        raise ValueError(
+            f"{user} needs a linear instrument, and this one is not; MAP, PnP, Bootstrap and the "
+            "Langevin samplers take it"
+        )
+
+
+def require_real(obs: Observation, user: str) -> None:
+    if jnp.issubdtype(obs.dtype, jnp.complexfloating):
+        raise ValueError(
+            f"{user} takes real images, and these are complex; for MRI, observe with real=True"
+        )
 
 
 class Denoiser(Protocol):

@@ -12,6 +12,7 @@ from jaxuq.core.arrays import dot, require_shape
 from jaxuq.core.protocols import Observation, Prior
 from jaxuq.core.pytree import is_traced, pytree, replace, static
 from jaxuq.core.results import Estimate
+from jaxuq.core.protocols import require_linear, require_real
 from jaxuq.core.status import Status
 from jaxuq.priors.lines import rise
 from jaxuq.reconstructors.map import MAP
@@ -76,6 +77,8 @@ def credible_region(
 @jax.jit
 def region_about(estimate: Estimate, prior: Any, obs: Observation) -> Region:
     """With no allowance yet."""
+    require_linear(obs, "a credible region")
+    require_real(obs, "a credible region")
     problem, center = Problem.of(obs, prior, obs.noise), estimate.image / obs.noise
     status = estimate.status | Status(
         not_convex=jnp.logical_not(getattr(prior, "is_convex", False))

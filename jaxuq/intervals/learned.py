@@ -10,6 +10,7 @@ from jaxuq.core.arrays import require_plane
 from jaxuq.core.protocols import Observation, Reconstructor, dirty_image
 from jaxuq.core.pytree import as_pytree, assign, pytree, require_arguments, static
 from jaxuq.core.results import Estimate, Interval
+from jaxuq.reconstructors.learned import in_noise_units
 from jaxuq.core.status import Status
 from jaxuq.core.trained import Frozen, Trained, conditions_of
 from jaxuq.intervals.heads import Head
@@ -65,12 +66,9 @@ class LearnedBars:
 
     def _read(self, obs: Observation) -> tuple[Estimate, Array, Array]:
         """The backbone's estimate, the head's inputs, and the local contrast that is their unit."""
-        require_plane(obs.shape)
-        estimate, scaled = self.backbone(obs), obs.rescale(obs.noise)
+        (scaled, dirty), estimate = in_noise_units(obs), self.backbone(obs)
         # A fixed weighting, as the unit depends on it and the loss is in that unit.
-        weighting = Weighting.of(
-            scaled, dirty_image(scaled), lax.stop_gradient(self.reader.damping)
-        )
+        weighting = Weighting.of(scaled, dirty, lax.stop_gradient(self.reader.damping))
         image = jnp.asarray(estimate.image) / obs.noise
         state = self.reader.start(Point(image, weighting(scaled.residual(image))))
         features, contrast, _ = self.reader.look(weighting, weighting.summary(obs.shape), state)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxuq.core.arrays import rms
+from jaxuq.core.arrays import real_valued, rms
 from jaxuq.core.protocols import Observation, Sampler
 from jaxuq.core.pytree import as_pytree, assign, is_traced, pytree, replace
 from jaxuq.core.results import Draws, Interval
@@ -22,7 +22,7 @@ class Spread:
     """The Uncertainty whose half-width is the rms distance of the draws from their centre.
 
     `target` is any function of the image, such as beam convolution or a flux; the interval is for
-    its value. Positivity can make all draws equal, so `floor` times what white noise of
+    its value, or for its magnitude if that is complex. Positivity can make all draws equal, so `floor` times what white noise of
     `obs.noise` does to the target is added in quadrature.
     """
 
@@ -58,6 +58,7 @@ class Spread:
             images = jnp.concatenate([draws.center[None], probes, draws.images])
             values = jax.vmap(self.target)(images)
             center, noise, values = values[0], rms(values[1:5] - values[0]), values[5:]
+        center, values = real_valued(center), real_valued(values)
         below, above = (jnp.hypot(w, self.floor * noise) for w in self._widths(values - center))
         return Interval(center, below, above, draws.status | Status.of(center, below, above))
 

@@ -1,4 +1,7 @@
-"""Networks called as `denoiser(image, sigma)`. They see image / sigma, so work in any units."""
+"""Networks called as `denoiser(image, sigma)`. They see image / sigma, so work in any units.
+
+The two parts of a complex image are denoised one by one.
+"""
 
 import itertools
 import math
@@ -36,6 +39,9 @@ class Denoising:
 
     @jax.jit
     def _in_any_units(self, image: Array, sigma: ArrayLike) -> Array:
+        if jnp.iscomplexobj(image):
+            parts = jnp.stack([image.real, image.imag]) / sigma
+            return jax.lax.complex(*jax.lax.map(self._denoise, parts)) * sigma
         return self._denoise(image / sigma) * sigma
 
     def conditions(self, image: Array, sigma: ArrayLike) -> dict[str, Array]:

@@ -1,6 +1,6 @@
 """An observation reduced to what a linear-Gaussian likelihood needs."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from jaxuq.core.arrays import dot, require_shape
 from jaxuq.core.pytree import pytree, replace, static
-from jaxuq.observations.convolution import Convolution
+from jaxuq.operators.convolution import Convolution
 
 
 @pytree
@@ -43,7 +43,7 @@ class Compressed:
     residual and chi-squared were computed from the data. Near it they keep their digits.
     """
 
-    convolution: Convolution
+    convolution: Any  # the normal operator
     eigenvalues: Array  # of the nearest periodic convolution
     anchor: Array
     anchor_residual: Array
@@ -52,7 +52,11 @@ class Compressed:
     dof: Array
     bank: NoiseBank | None
     nonnegative: bool = static()
-    is_convolution: ClassVar[bool] = True
+    prior: Any = None
+
+    @property
+    def is_convolution(self) -> bool:
+        return isinstance(self.convolution, Convolution)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,7 +91,8 @@ class Compressed:
 
     def rescale(self, s: ArrayLike) -> "Compressed":
         anchor, residual = self.anchor / s, self.anchor_residual / s
-        return replace(self, anchor=anchor, anchor_residual=residual, noise=self.noise / s)
+        scaled = replace(self, anchor=anchor, anchor_residual=residual, noise=self.noise / s)
+        return replace(scaled, prior=self.prior and self.prior.rescale(s))
 
     def spectrum(self) -> Array:
         return self.eigenvalues

@@ -10,11 +10,11 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import divide, dot, require_shape, rms, root, vary_like
-from jaxuq.core.protocols import FourierOperator, Operator, SpectralOperator
+from jaxuq.core.arrays import divide, dot, require_shape, rms, root, vary_like, white_noise
+from jaxuq.core.protocols import CompressibleOperator, FourierOperator, Operator, SpectralOperator, is_linear, require_linear
 from jaxuq.core.pytree import assign, is_traced, pytree, replace, static
 from jaxuq.observations.compressed import Compressed, NoiseBank
-from jaxuq.observations.convolution import Convolution, circulant_spectrum
+from jaxuq.operators.convolution import Convolution, circulant_spectrum
 
 PROBES = 16  # random images that measure an operator with no closed forms
 
@@ -25,7 +25,8 @@ class Measurements:
 
     `weight` is 1 / variance of each real component of `data`, and broadcasts against it. Samples
     of zero weight are ignored whatever they hold, so ragged batches can be padded. Set
-    `nonnegative` if the image cannot be negative; `reconstruct` then uses that.
+    `nonnegative` if the image cannot be negative, and `prior` if it is not a radio sky;
+    `reconstruct` then uses them.
     """
 
     operator: Any
@@ -33,13 +34,23 @@ class Measurements:
     precision: Array  # 1 / SD: unlike the weight, it fits in float32 whenever the data do
     noise: Array
     nonnegative: bool = static()
+    prior: Any = None
 
     def __init__(
-        self, operator: Operator, data: Any, weight: Any, *, nonnegative: bool = False
+        self,
+        operator: Operator,
+        data: Any,
+        weight: Any,
+        *,
+        nonnegative: bool = False,
+        prior: Any = None,
     ) -> None:
         if jax.tree_util.all_leaves([operator]):
             raise TypeError("the operator must be a pytree: use jaxuq.Linear or @jaxuq.pytree")
-        image = jax.ShapeDtypeStruct(operator.shape, jnp.result_type(float))
+        if nonnegative and _is_complex(operator):
+            raise ValueError("a complex image cannot be nonnegative")
+        dtype = jnp.result_type(complex if _is_complex(operator) else float)
+        image = jax.ShapeDtypeStruct(operator.shape, dtype)
         model = jax.eval_shape(_forward, operator, image)
         require_shape("the data", data, model.shape)
         if np.iscomplexobj(data) and not jnp.issubdtype(model.dtype, jnp.complexfloating):
@@ -47,11 +58,11 @@ class Measurements:
         data, precision = _clean(data, weight)
         data = jnp.asarray(data, model.dtype)
         precision = jnp.asarray(precision, jnp.finfo(model.dtype).dtype)
-        noise = _noise(operator, precision)
+        noise = _noise(_linear_part(operator), precision)
         if not is_traced(noise) and not 0 < float(noise) < math.inf:
             raise ValueError("the operator measures nothing, or the noise is outside float range")
         assign(self, operator=operator, data=data, precision=precision, noise=noise)
-        assign(self, nonnegative=nonnegative)
+        assign(self, nonnegative=nonnegative, prior=prior)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -59,11 +70,19 @@ class Measurements:
 
     @property
     def dtype(self) -> Any:
-        return self.precision.dtype
+        return jnp.result_type(self.precision, complex if _is_complex(self.operator) else float)
 
     @property
     def is_convolution(self) -> bool:
         return isinstance(self.operator, FourierOperator)
+
+    @property
+    def is_linear(self) -> bool:
+        return is_linear(self.operator)
+
+    @property
+    def is_compressible(self) -> bool:
+        return isinstance(self.operator, FourierOperator | CompressibleOperator)
 
     @property
     def weight(self) -> Array:
@@ -80,11 +99,14 @@ class Measurements:
 
     @jax.jit
     def normal(self, x: Array) -> Array:
-        return self.operator.adjoint(self._unit_weight * self.operator.forward(x))
+        operator = _linear_part(self.operator)
+        return operator.adjoint(self._unit_weight * operator.forward(x))
 
     @jax.jit
     def residual(self, x: Array) -> Array:
-        return self.operator.adjoint(self._unit_weight * (self.data - self.operator.forward(x)))
+        operator = self.operator
+        adjoint = operator.adjoint if self.is_linear else functools.partial(operator.pull_back, x)
+        return adjoint(self._unit_weight * (self.data - operator.forward(x)))
 
     @jax.jit
     def simulate(self, key: Array, x: Array) -> "Measurements":
@@ -92,19 +114,22 @@ class Measurements:
         return replace(self, data=self.operator.forward(x) + noise)
 
     def rescale(self, s: ArrayLike) -> "Measurements":
-        return replace(self, data=self.data / s, precision=self.precision * s, noise=self.noise / s)
+        operator = self.operator if self.is_linear else self.operator.rescale(s)
+        scaled = replace(self, operator=operator, data=self.data / s, precision=self.precision * s)
+        return replace(scaled, noise=self.noise / s, prior=self.prior and self.prior.rescale(s))
 
     @jax.jit
     def spectrum(self) -> Array:
         if isinstance(self.operator, FourierOperator):
             return circulant_spectrum(self.operator.point_spread(self._unit_weight), self.shape)
-        if isinstance(self.operator, SpectralOperator):
-            return self.operator.spectrum(self._unit_weight)
+        if isinstance(operator := _linear_part(self.operator), SpectralOperator):
+            return operator.spectrum(self._unit_weight)
 
         def response(key: Array) -> Array:
             wave = jnp.fft.fftn(jax.random.normal(key, self.shape, self.dtype))
             wave = jnp.exp(1j * jnp.angle(wave))
-            return (wave.conj() * jnp.fft.fftn(self.normal(jnp.fft.ifftn(wave).real))).real
+            image = jnp.fft.ifftn(wave) if _is_complex(self.operator) else jnp.fft.ifftn(wave).real
+            return (wave.conj() * jnp.fft.fftn(self.normal(image))).real
 
         return jnp.maximum(lax.map(response, _probe_keys()).mean(axis=0), 0)
 
@@ -116,20 +141,26 @@ class Measurements:
 
         With a key it holds `draws` images of pure noise, so that it can `simulate`.
         """
-        if not isinstance(self.operator, FourierOperator):
+        require_linear(self, "compress")
+        if not self.is_compressible:
             raise ValueError(
                 f"only Fourier operators can be compressed, not {type(self.operator).__name__}; "
                 "every method also takes the Measurements themselves"
             )
         if draws < 2:
             raise ValueError(f"a noise bank needs at least 2 draws, not {draws}")
-        kernel = self.operator.precise().point_spread(self._unit_weight)
+        if isinstance(operator := self.operator.precise(), FourierOperator):
+            kernel = operator.point_spread(self._unit_weight)
+            normal, spectrum = (f(kernel, self.shape) for f in (Convolution.of, circulant_spectrum))
+        else:
+            normal, spectrum = operator.normal_operator(self._unit_weight), self.spectrum()
         return Compressed(
-            Convolution.of(kernel, self.shape),
-            circulant_spectrum(kernel, self.shape),
+            normal,
+            spectrum,
             **self._expansion(anchor),
             bank=None if key is None else self._noise_bank(key, draws),
             nonnegative=self.nonnegative,
+            prior=self.prior,
         )
 
     @jax.jit
@@ -171,17 +202,24 @@ class Measurements:
             white = pieces(piece[0], jnp.broadcast_to(piece[1], precision.shape))
             return jnp.matmul(white.conj(), white.T, precision="highest").real
 
-        empty = vary_like(jnp.zeros((draws, draws), self.dtype), self, key)
+        empty = vary_like(jnp.zeros((draws, draws), precision.dtype), self, key)
         total, _ = lax.scan(
             lambda g, piece: (g + gram(piece), None), empty, (keys.swapaxes(0, 1), precision)
         )
-        return NoiseBank(lax.map(image, keys), total, jnp.eye(draws, dtype=self.dtype))
+        return NoiseBank(lax.map(image, keys), total, jnp.eye(draws, dtype=precision.dtype))
 
 
 def _white_noise(key: Array, precision: Array, dtype: Any) -> Array:
     """Variance 1 in each real component that has weight."""
-    scale = math.sqrt(2) if jnp.issubdtype(dtype, jnp.complexfloating) else 1
-    return jnp.where(precision > 0, scale * jax.random.normal(key, precision.shape, dtype), 0)
+    return jnp.where(precision > 0, white_noise(key, precision.shape, dtype), 0)
+
+
+def _linear_part(operator: Any) -> Operator:
+    return operator if is_linear(operator) else operator.linearised()
+
+
+def _is_complex(operator: Operator) -> bool:
+    return getattr(operator, "is_complex", False)
 
 
 def _forward(operator: Operator, x: Array) -> Array:
@@ -216,12 +254,12 @@ def _clean(data: Any, weight: Any) -> tuple[Any, Any]:
 def _noise(operator: Operator, precision: Array) -> Array:
     """(mean diagonal of A^H W A)^(-1/2), from random signs if there is no closed form."""
     unit = lax.stop_gradient(precision.max())
-    if isinstance(operator, FourierOperator | SpectralOperator):
+    if hasattr(operator, "diagonal"):
         return lax.rsqrt(operator.diagonal((precision / unit) ** 2)) / unit
 
     def response(key: Array) -> Array:
         signs = jax.random.rademacher(key, operator.shape, precision.dtype)
-        return rms(precision / unit * operator.forward(signs))
+        return rms(precision / unit * operator.forward(signs + 0j if _is_complex(operator) else signs))
 
     per_pixel = math.sqrt(precision.size / math.prod(operator.shape))
     return 1 / (per_pixel * rms(lax.map(response, _probe_keys())) * unit)

@@ -33,7 +33,12 @@ class Linear:
         return self.function(x, *self.parameters)
 
     def adjoint(self, y: Array) -> Array:
-        data, transpose = jax.vjp(self.forward, vary_like(jnp.zeros(self.shape), self, y))
-        require_shape("the data", y, data.shape)
-        y = jnp.conj(y) if jnp.iscomplexobj(data) else jnp.real(y)
-        return transpose(vary_like(y.astype(data.dtype), data))[0]
+        return pull_back(self, jnp.zeros(self.shape), y)
+
+
+def pull_back(operator: Any, x: Array, y: Array) -> Array:
+    """The adjoint of the Jacobian of `operator.forward` at the real image x, applied to y."""
+    data, transpose = jax.vjp(operator.forward, vary_like(x, operator, y))
+    require_shape("the data", y, data.shape)
+    y = jnp.conj(y) if jnp.iscomplexobj(data) else jnp.real(y)
+    return transpose(vary_like(y.astype(data.dtype), data))[0]

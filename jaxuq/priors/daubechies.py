@@ -50,6 +50,8 @@ def transform(x: Array, order: int, *, inverse: bool = False) -> Array:
     Edges are periodic. The last sample of an odd length sits out, which keeps the transform
     orthonormal, and counts as smooth.
     """
+    if jnp.iscomplexobj(x):
+        return lax.complex(*(transform(part, order, inverse=inverse) for part in (x.real, x.imag)))
     for _ in range(x.ndim):
         x = jnp.moveaxis(transform_first_axis(x, order, inverse), 0, -1)
     return x

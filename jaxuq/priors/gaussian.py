@@ -1,36 +1,39 @@
 """The Gaussian prior, whose posterior is known exactly."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import filter_image, require_shape
+from jaxuq.core.arrays import filter_image, require_shape, squared
 from jaxuq.core.protocols import Observation, Shape
 from jaxuq.core.pytree import assign, pytree, replace, require_positive
+from jaxuq.priors.spectrum_fit import fit_spectrum
 
 
 @pytree
 class GaussianPrior:
     """g(x) = sum |F x|^2 / (2 variance), with F the orthonormal FFT.
 
-    `variance` is a number for white noise, or a power spectrum laid out as `fftn` of an image.
+    `variance` is a number for white noise, or a power spectrum laid out as `fftn` of an image. By
+    default a smooth spectrum is fitted to the observation. In a complex image it is that of each
+    real component.
     """
 
-    variance: Array
+    variance: Any
     is_convex: ClassVar[bool] = True
     is_proper: ClassVar[bool] = True
 
-    def __init__(self, variance: ArrayLike) -> None:
+    def __init__(self, variance: ArrayLike | None = None) -> None:
         require_positive(variance=variance)
-        assign(self, variance=jnp.asarray(variance, float))
+        assign(self, variance=None if variance is None else jnp.asarray(variance, float))
 
     def potential(self, x: Array) -> Array:
         return self.terms(x).sum()
 
     def terms(self, x: Array) -> Array:
-        return self._filter(x, jnp.sqrt(self.curvature(x.shape))) ** 2 / 2
+        return squared(self._filter(x, jnp.sqrt(self.curvature(x.shape)))) / 2
 
     def gradient(self, x: Array) -> Array:
         return self._filter(x, self.curvature(x.shape))
@@ -39,6 +42,8 @@ class GaussianPrior:
         return self._filter(x, 1 / (1 + step * self.curvature(x.shape)))
 
     def curvature(self, shape: Shape) -> Array:
+        if self.variance is None:
+            raise ValueError("the prior has no variance yet: give one, or call adapt(obs)")
         if self.variance.ndim == 0:
             return jnp.broadcast_to(1 / self.variance, shape)
         require_shape("the power spectrum", self.variance, shape)
@@ -47,10 +52,10 @@ class GaussianPrior:
         return (1 / self.variance + 1 / mirrored) / 2
 
     def adapt(self, obs: Observation) -> "GaussianPrior":
-        return self
+        return replace(self, variance=fit_spectrum(obs)) if self.variance is None else self
 
     def rescale(self, s: ArrayLike) -> "GaussianPrior":
-        return replace(self, variance=self.variance / s / s)
+        return self if self.variance is None else replace(self, variance=self.variance / s / s)
 
     def _filter(self, x: Array, response: Array) -> Array:
         return x * response if self.variance.ndim == 0 else filter_image(x, response)

@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxuq.core.arrays import divide, filter_image, frequencies, require_plane, root
-from jaxuq.core.protocols import Observation, dirty_image
+from jaxuq.core.protocols import Observation, dirty_image, require_real
 from jaxuq.core.pytree import assign, pytree
 from jaxuq.core.trained import Trained, conditions_of
 from jaxuq.networks.layers import Conv
@@ -67,6 +67,7 @@ class LearnedPrior:
     @jax.jit
     def adapt(self, obs: Observation) -> Any:
         require_plane(obs.shape, type(self).__name__)
+        require_real(obs, type(self).__name__)
         prior = self._in_noise_units(obs).rescale(1 / obs.noise)
         return Positive(prior) if self.nonnegative else prior
 

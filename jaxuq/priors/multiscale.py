@@ -1,7 +1,5 @@
 """Sparsity in a redundant dictionary of curvatures at several scales."""
 
-import functools
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
@@ -10,17 +8,13 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import frequencies, require_plane
+from jaxuq.core.arrays import frequencies, require_plane, squared
 from jaxuq.core.protocols import Observation, Shape
 from jaxuq.core.pytree import is_traced, pytree, replace, require_positive
+from jaxuq.priors.stencils import HESSIAN, correlate, gather, total
 
 LEVELS = 4
 SMOOTHING = np.outer([1, 2, 1], [1, 2, 1]) / 16
-HESSIAN = (
-    np.outer([1, -2, 1], [0, 1, 0]) / 4,
-    np.outer([0, 1, 0], [1, -2, 1]) / 4,
-    np.outer([0, -1, 1], [0, -1, 1]) / np.sqrt(8),
-)
 PIXEL_AREA = np.array([1, 1, 4, 16, 16])  # levels after the second are sampled more coarsely
 
 # Slopes and knees in units of the noise, and how they follow each level's sensitivity. They were
@@ -70,29 +64,28 @@ class MultiscalePrior:
         slopes, knees, powers = self._settings()
         factors = PIXEL_AREA * slopes * knees / powers
         bands = [
-            factor * jnp.expm1(power / 2 * jnp.log1p(sum(part**2 for part in band)))
+            factor * jnp.expm1(power / 2 * jnp.log1p(sum(map(squared, band))))
             for band, factor, power in zip(_analyse(x, knees), factors, powers, strict=True)
         ]
         return jnp.concatenate(bands, axis=None)
 
     @jax.jit
     def gradient(self, x: Array) -> Array:
-        # By hand: the transposes that JAX derives for stencils run five times slower on a CPU.
         slopes, knees, powers = self._settings()
         pulls = []
         for j, band in enumerate(_analyse(x, knees)):
-            shrink = jnp.exp((powers[j] / 2 - 1) * jnp.log(1 + sum(part**2 for part in band)))
+            shrink = jnp.exp((powers[j] / 2 - 1) * jnp.log(1 + sum(map(squared, band))))
             pulls.append([int(PIXEL_AREA[j]) * slopes[j] * shrink * part for part in band])
-        (total,) = pulls.pop()
+        (pull,) = pulls.pop()
         for level, (*curvatures, smooth) in reversed(list(enumerate(pulls))):
-            smooth = BRIGHTNESS * smooth + _undo_sampling(total, smooth.shape)
+            smooth = BRIGHTNESS * smooth + _undo_sampling(pull, smooth.shape)
             pairs = zip((*curvatures, smooth), (*HESSIAN, SMOOTHING), strict=True)
-            total = _total(_stencils(part, [taps[::-1, ::-1]], level)[0] for part, taps in pairs)
-        return total
+            pull = gather(pairs, min(level + 1, 2))
+        return pull
 
     def curvature(self, shape: Shape) -> Array:
         slopes, knees, _ = self._settings()
-        return _total(slopes[j] / knees[j] * power for j, power in enumerate(_band_powers(shape)))
+        return total(slopes[j] / knees[j] * power for j, power in enumerate(_band_powers(shape)))
 
     def adapt(self, obs: Observation) -> "MultiscalePrior":
         if self.slopes is not None:
@@ -121,7 +114,7 @@ def _analyse(x: Array, knees: Array) -> list[list[Array]]:
     bands = []
     for level in range(LEVELS):
         x = x if level < 2 else lax.slice(x, (0, 0), x.shape, (2, 2))
-        *curvatures, x = _stencils(x, (*HESSIAN, SMOOTHING), level)
+        *curvatures, x = correlate(x, (*HESSIAN, SMOOTHING), min(level + 1, 2))
         bands.append([part / knees[level] for part in (*curvatures, BRIGHTNESS * x)])
     return [*bands, [x / knees[LEVELS]]]
 
@@ -131,18 +124,6 @@ def _undo_sampling(x: Array, shape: Shape) -> Array:
         return x
     spaced = lax.pad(x, jnp.zeros((), x.dtype), [(0, 1 - n % 2, 1) for n in shape])
     return lax.optimization_barrier(spaced)
-
-
-def _stencils(x: Array, stencils: Sequence[np.ndarray], level: int) -> list[Any]:
-    """Periodic correlations with 3 x 3 stencils, whose taps are 2 apart after the first level."""
-    step, (rows, columns) = min(level + 1, 2), x.shape
-    # Without the barrier, XLA computes the input again for every tap.
-    padded = lax.optimization_barrier(jnp.pad(x, step, mode="wrap"))
-    moved = lambda i, j: lax.slice(padded, (i, j), (i + rows, j + columns))
-    return [
-        sum(float(taps[i, j]) * moved(int(step * i), int(step * j)) for i, j in np.argwhere(taps))
-        for taps in stencils
-    ]
 
 
 def _band_powers(shape: Shape) -> list[Array]:
@@ -156,5 +137,3 @@ def _band_powers(shape: Shape) -> list[Array]:
     return [*powers, smooth**2]
 
 
-def _total(terms: Iterable[Array]) -> Array:
-    return functools.reduce(jnp.add, terms)

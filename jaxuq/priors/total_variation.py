@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import divide, frequencies, root, window
+from jaxuq.core.arrays import divide, frequencies, root, squared, window
 from jaxuq.core.protocols import Line, Lines, Observation, Shape
 from jaxuq.core.pytree import pytree, replace, require_positive
 from jaxuq.priors.lines import with_slope
@@ -52,7 +52,7 @@ class TotalVariation:
         return functools.reduce(jnp.add, (4 * jnp.sin(jnp.pi * k) ** 2 for k in frequencies(shape)))
 
     def dual_prox(self, u: Array, step: ArrayLike) -> Array:
-        return u / jnp.sqrt(jnp.maximum(jnp.sum((u / self._strength) ** 2, axis=0), 1))
+        return u / jnp.sqrt(jnp.maximum(jnp.sum(squared(u / self._strength), axis=0), 1))
 
     def lines(self, x: Array) -> Lines:
         both = jnp.stack([self._strength * self.analyse(x), self.analyse(_ramp(x.shape))], -1)
@@ -84,7 +84,7 @@ class TotalVariation:
 
 
 def _norm(u: Array) -> Array:
-    return root(jnp.sum(u**2, axis=0))
+    return root(jnp.sum(squared(u), axis=0))
 
 
 def _pad(x: Array, axis: int, widths: tuple[int, int]) -> Array:

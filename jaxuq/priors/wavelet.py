@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import divide, frequencies, require_count
+from jaxuq.core.arrays import divide, frequencies, require_count, squared
 from jaxuq.core.protocols import Lines, Observation
 from jaxuq.core.pytree import pytree, replace, require_positive, static
 from jaxuq.priors.daubechies import compose, decompose
@@ -55,7 +55,7 @@ class WaveletPrior:
     def prox(self, x: Array, step: ArrayLike) -> Array:
         # What thresholding takes away is small, so a bright image keeps its digits.
         bands = zip(step * self._strengths, decompose(x, self.order, self.levels), strict=True)
-        return x - compose([jnp.clip(band, -limit, limit) for limit, band in bands], self.order)
+        return x - compose([_clip(band, limit) for limit, band in bands], self.order)
 
     def lines(self, x: Array) -> Lines:
         return wavelet_lines(x, self.order, self._strengths)
@@ -77,3 +77,9 @@ class WaveletPrior:
         if self.strength is None:
             raise ValueError("the prior has no strength yet: give one, or call adapt(obs)")
         return jnp.broadcast_to(jnp.asarray(self.strength), self.levels + 1)
+
+
+def _clip(band: Array, limit: Array) -> Array:
+    if not jnp.iscomplexobj(band):
+        return jnp.clip(band, -limit, limit)
+    return band * lax.rsqrt(jnp.maximum(squared(band / limit), 1))

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 from matplotlib.ticker import SymmetricalLogLocator
 
-from jaxuq.radio.angles import unit_for
+from jaxuq.core.angles import unit_for
 
 if TYPE_CHECKING:
     from jaxuq.radio.sky_image import SkyImage

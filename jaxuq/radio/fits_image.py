@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from jaxuq.radio.sky_image import SkyImage
 
 CONTENT = {
-    "image": "Model convolved with the beam. The residual is not included.",
+    "image": "Model convolved with the beam, plus the residual under natural weights.",
     "lower": "Lower bound on the true sky convolved with the beam.",
     "upper": "Upper bound on the true sky convolved with the beam.",
     "model": "Model of the sky. Detail finer than the beam is not constrained.",
@@ -52,7 +52,7 @@ def fits_image(result: "SkyImage", name: str) -> fits.PrimaryHDU:
     }
     notes = [CONTENT[name]]
     if name in ("image", "lower", "upper"):
-        cards["RESIDUAL"] = (False, "whether the residual is included")
+        cards["RESIDUAL"] = (True, "whether the residual is included")
         cards["COVERAGE"] = (1 - result.alpha, "asked of lower.fits to upper.fits")
         cards["GUARANTD"] = (result.is_guaranteed, "false if unlike the calibration skies")
         cards["DRIFTP"] = (result.drift[-1], "p-value of that") if result.drift else None

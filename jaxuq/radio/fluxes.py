@@ -14,7 +14,7 @@ from jaxuq.core.arrays import rms
 from jaxuq.core.pytree import pytree
 from jaxuq.core.results import Draws
 
-FLOOR = 0.5  # under the raw widths, times the noise that a flux has from the beams that it spans
+FLOOR = 1.0  # under the raw widths, times the noise that a flux has from the beams that it spans
 
 
 @pytree

@@ -11,7 +11,7 @@ import psutil
 
 from jaxuq.observations.measurements import Measurements
 from jaxuq.operators.nufft import NUFFT
-from jaxuq.radio.angles import radians
+from jaxuq.core.angles import radians
 from jaxuq.radio.visibilities import Visibilities
 
 SIZES = (256, 384, 512, 768, 1024)  # tried in turn, while there is emission outside

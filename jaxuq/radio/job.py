@@ -12,15 +12,16 @@ import numpy as np
 import psutil
 from jax import Array
 
+from jaxuq.calibrated_image import random_key, require_alpha
 from jaxuq.calibration.rules import CRC, RCPS, images_needed
 from jaxuq.core.arrays import require_count
 from jaxuq.core.protocols import Rule
 from jaxuq.core.pytree import replace
 from jaxuq.core.status import MethodFailed
 from jaxuq.defaults import default_prior
-from jaxuq.observations.convolution import Convolution
+from jaxuq.operators.convolution import Convolution
 from jaxuq.observations.measurements import Measurements
-from jaxuq.radio.angles import format_angle
+from jaxuq.core.angles import format_angle
 from jaxuq.radio.beam import Beam, briggs_weights
 from jaxuq.radio.fits_skies import read_skies
 from jaxuq.radio.fluxes import Apertures, flux_table
@@ -44,7 +45,6 @@ from jaxuq.radio.visibilities import Visibilities
 
 BANK = 32
 SAMPLE_BYTES = 24  # for each pixel of each, while they are made and written
-MIN_ALPHA = 0.001
 OUTSIDE = 8.0  # times the noise: a residual beyond the image that counts as emission
 MISFIT = 2.0  # of residual variance over the scatter between neighbouring samples
 SIMULATED = "the simulated skies, which were chosen to match this observation's peak and extent"
@@ -91,8 +91,7 @@ def image(
     """
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
-    if not MIN_ALPHA <= alpha <= 0.5:
-        raise ValueError(f"alpha must be from {MIN_ALPHA} to 0.5, such as 0.1 for 90%, not {alpha}")
+    require_alpha(alpha)
     require_count("samples", samples, 0)
     if (samples or regions is not None) and method == "quantiles":
         raise ValueError("the quantiles method makes no draws: samples and regions need another")
@@ -200,12 +199,6 @@ def _require_room(samples: int, size: int) -> None:
             f"{samples} samples of {size} x {size} pixels need {needed / 1e9:.3g} GB of memory, "
             f"and {free / 1e9:.3g} GB are free"
         )
-
-
-def random_key(seed: int) -> Array:
-    if not 0 <= seed < 2**32:
-        raise ValueError(f"seed must be from 0 to {2**32 - 1}, not {seed}")
-    return jax.random.key(seed)
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ class Calibration:
     def measure(self, method: Any, raw: Any) -> tuple[Array, Array]:
         assert self.apertures is not None
         return self.apertures.measure(
-            _restored(method.target, raw.draws), self.fit.compressed.noise
+            _restored(method.target, raw), self.fit.compressed.noise
         )
 
     def _on(self, population: Population, method: Any, raw: Any) -> Outcome:
@@ -69,7 +69,7 @@ class Calibration:
         def watch(case: Case) -> None:
             features.append(fit_features(case.obs, case.result.draws.center))
             if self.apertures:
-                restored = _restored(method.target, case.result.draws)
+                restored = _restored(method.target, case.result)
                 scores.append(self.apertures.scores(restored, case.truth, case.noise, fluxes))
 
         calibrated = calibrate(
@@ -89,5 +89,7 @@ class Calibration:
 
 
 @jax.jit
-def _restored(restore: Any, draws: Draws) -> Draws:
-    return Draws(restore(draws.center), jax.lax.map(restore, draws.images), draws.status)
+def _restored(restore: Any, bars: Any) -> Draws:
+    """The draws as they scatter about the restored image."""
+    errors = jax.lax.map(restore, bars.draws.images - bars.draws.center)
+    return Draws(bars.center, bars.center + errors, bars.draws.status)

@@ -11,12 +11,12 @@ import numpy as np
 from jax import Array
 
 from jaxuq.core.protocols import Observation, Reconstructor, Sampler, Uncertainty
-from jaxuq.core.pytree import pytree
+from jaxuq.core.pytree import pytree, replace
 from jaxuq.core.results import Draws, Estimate, Interval
 from jaxuq.core.status import MethodFailed
 from jaxuq.defaults import default_prior
 from jaxuq.intervals.summaries import Spread
-from jaxuq.observations.convolution import Convolution
+from jaxuq.operators.convolution import Convolution
 from jaxuq.radio.job_calibration import Calibration, Outcome
 from jaxuq.radio.noise import Fit
 from jaxuq.reconstructors.map import MAP
@@ -28,7 +28,7 @@ MODEL_BASED = "bootstrap"
 STEPS = (150, 300, 600)  # the first that leaves the restored image within the noise is used
 DRAWS, DRAW_STEPS = 16, 15
 NETWORK_DRAWS = 8
-FLOOR = 0.5  # under the raw widths, times the noise
+FLOOR = 1.0  # under the raw widths, times the noise, which the residual brings
 SLACK = 0.25  # of chi-squared over the model-based image's, for each number that could be fitted
 LEFT_OVER = 10.0  # times the noise, over the peak of its residual
 
@@ -43,8 +43,9 @@ class Setting(NamedTuple):
     restore: Convolution
     noise_gain: float  # of `restore`
 
-    def spread(self, sampler: Sampler) -> "ExplainedSpread":
-        return ExplainedSpread(sampler, target=self.restore, floor=FLOOR / self.noise_gain)
+    def spread(self, sampler: Sampler) -> "WithResidual":
+        floor = FLOOR / self.noise_gain
+        return WithResidual(ExplainedSpread(sampler, target=self.restore, floor=floor))
 
 
 @pytree
@@ -79,6 +80,21 @@ class Restored:
         )
         draws = Draws(bars.center, bars.center[None], bars.status)
         return Explained(self.target(bars.center), below, above, bars.status, draws=draws)
+
+
+@pytree
+class WithResidual:
+    """Adds the residual to the centre. A prior shrinks faint points; this gives their flux back."""
+
+    method: Any
+
+    @property
+    def target(self) -> Convolution:
+        return self.method.target
+
+    def __call__(self, key: Array, obs: Observation) -> Explained:
+        bars = self.method(key, obs)
+        return replace(bars, center=bars.center + obs.residual(bars.draws.center))
 
 
 class Found(NamedTuple):
@@ -166,7 +182,7 @@ def _generative(setting: Setting) -> Method:
 
 
 def _quantiles(setting: Setting) -> Method:
-    return Method(Restored(pretrained("radio-quantiles"), setting.restore), None)
+    return Method(WithResidual(Restored(pretrained("radio-quantiles"), setting.restore)), None)
 
 
 METHODS: dict[str, Callable[[Setting], Method]] = {

@@ -1,15 +1,11 @@
 """How each shipped radio model is trained."""
 
-import os
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
 from jax import Array
 
-from jaxuq.core.files import check_folder
-from jaxuq.core.pytree import replace, require_positive
+from jaxuq.core.pytree import replace
 from jaxuq.core.trained import Trained
 from jaxuq.intervals.heads import QuantileHead
 from jaxuq.intervals.learned import LearnedBars
@@ -22,20 +18,9 @@ from jaxuq.reconstructors.post_processing import PostProcessing
 from jaxuq.reconstructors.unrolled import UnrolledADMM
 from jaxuq.samplers.gan import GAN
 from jaxuq.samplers.generators import GUNetGenerator
-from jaxuq.saving import save
 from jaxuq.shipped import pretrained
-from jaxuq.training import CRPSLoss, DenoisingLoss, Noisy, muon, train
-
-
-class Stage(NamedTuple):
-    steps: int
-    batch: int
-    size: int  # of the crops
-    rates: tuple[float, float]  # first and last
-    prepare: Callable[[Any], Any] = lambda model: model
-    loss: Any = None
-    finish: Callable[[Any], Any] = lambda model: model
-    noise: tuple[float, float] = (2, 3e3)  # for a denoiser, the range of the peak over sigma
+from jaxuq.training import CRPSLoss, DenoisingLoss, Noisy
+from jaxuq.training.stages import Recipe, Stage
 
 
 def _passes(count: int) -> Callable[[GUNet], GUNet]:
@@ -56,7 +41,7 @@ def _new(architecture: Any) -> Callable[[Array], Any]:
 
 
 DENOISING = Stage(5000, 4, 48, (5e-3, 0))
-RECIPES: dict[str, tuple[Callable[[Array], Any], list[Stage]]] = {
+_MODELS: dict[str, tuple[Callable[[Array], Any], list[Stage]]] = {
     # Few passes are cheap to train, and teach the shared weights most of what many need.
     "radio-gunet": (
         _new(GUNet),
@@ -98,35 +83,9 @@ DATA = (
 )
 
 
-def train_model(name: str, out: Any, *, length: float = 1, progress: bool = True) -> Path:
-    """Train the shipped model `name` anew, for `length` times its steps, and save it in `out`.
+def _examples(model: Any, stage: Stage, _: Any) -> Any:
+    skies = Skies((stage.size, stage.size))
+    return Noisy(skies, stage.noise) if isinstance(model, Denoising) else Examples(skies)
 
-    Checkpoints and loss curves go there too, and the same call resumes.
-    """
-    if name not in RECIPES:
-        raise ValueError(f"there is no model {name!r}; choose from {', '.join(RECIPES)}")
-    require_positive(length=length)
-    path, (start, stages) = Path(out) / f"{name}.jaxuq", RECIPES[name]
-    if os.path.lexists(path):
-        raise FileExistsError(f"{path} exists; move it away, or choose another folder")
-    check_folder(path.parent, [path.name], overwrite=False)
-    model = start(jax.random.key(0))
-    for number, stage in enumerate(stages, 1):
-        model, steps = stage.prepare(model), max(1, round(length * stage.steps))
-        skies, folder = Skies((stage.size, stage.size)), path.parent / f"{name}-stage-{number}"
-        run = train(
-            jax.random.key(number),
-            model,
-            Noisy(skies, stage.noise) if isinstance(model, Denoising) else Examples(skies),
-            steps,
-            batch=stage.batch,
-            loss=stage.loss,
-            optimizer=muon(steps, *stage.rates),
-            folder=folder,
-            progress=progress,
-        )
-        run.figure().savefig(folder / "loss.png")
-        model = stage.finish(run.model)
-    card = f"{name}. {DATA}\n{model.trained.card}"
-    save(path, replace(model, trained=replace(model.trained, card=card)))
-    return path
+
+RECIPES = {name: Recipe(*model, _examples, DATA) for name, model in _MODELS.items()}

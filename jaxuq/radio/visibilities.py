@@ -9,7 +9,7 @@ from jaxuq.core.arrays import as_shape
 from jaxuq.core.pytree import assign, is_traced, pytree, static
 from jaxuq.observations.measurements import Measurements
 from jaxuq.operators.nufft import NUFFT
-from jaxuq.radio.angles import format_angle, radians
+from jaxuq.core.angles import format_angle, radians
 from jaxuq.radio.header import Header
 
 MAX_W_PHASE = 0.1  # radians, at the image's corner

@@ -7,7 +7,7 @@ import jax
 from jax import Array, lax
 
 from jaxuq.core.arrays import require_plane, vary_like
-from jaxuq.core.protocols import Observation, dirty_image
+from jaxuq.core.protocols import Observation, dirty_image, require_linear, require_real
 from jaxuq.core.results import Estimate
 from jaxuq.core.status import Status
 from jaxuq.core.trained import Trained, conditions_of
@@ -32,13 +32,20 @@ class Learned:
         return conditions_of(obs, dirty_image(obs))
 
     def _run(self, obs: Observation) -> tuple[Array, dict[str, Array]]:
-        require_plane(obs.shape)
-        scaled = obs.rescale(obs.noise)
-        dirty = dirty_image(scaled)
+        scaled, dirty = in_noise_units(obs)
         return obs.noise * self._iterates(scaled, dirty), conditions_of(scaled, dirty)
 
     def _iterates(self, obs: Observation, dirty: Array) -> Array:
         raise NotImplementedError
+
+
+def in_noise_units(obs: Observation) -> tuple[Observation, Array]:
+    """The observation and its dirty image, if a network can take them."""
+    require_plane(obs.shape)
+    require_real(obs, "a network")
+    require_linear(obs, "a network")
+    scaled = obs.rescale(obs.noise)
+    return scaled, dirty_image(scaled)
 
 
 def repeat(

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxuq.core.arrays import divide, dot, filter_image, vary_like
-from jaxuq.core.protocols import Observation, Shape
+from jaxuq.core.protocols import Observation, Shape, is_linear
 from jaxuq.core.pytree import pytree
 
 STEPS = 30
 SAFETY = 1.02  # the estimate converges from below
+BENDING = 4.0  # how many times stiffer than at an empty image a non-linear instrument may get
 
 
 @pytree
@@ -33,6 +34,10 @@ class Whitened:
     def dtype(self) -> Any:
         return self.obs.dtype
 
+    @property
+    def is_linear(self) -> bool:
+        return is_linear(self.obs)
+
     def normal(self, x: Array) -> Array:
         half = jnp.sqrt(self.response)
         data = filter_image(self.obs.normal(filter_image(x, half)), half)
@@ -42,7 +47,7 @@ class Whitened:
 @jax.custom_jvp
 def operator_norm(obs: Observation | Whitened) -> Array:
     """An upper estimate of the largest eigenvalue of `obs.normal`."""
-    return SAFETY * jnp.linalg.eigvalsh(_lanczos(obs)[0], symmetrize_input=False)[-1]
+    return _margin(obs) * jnp.linalg.eigvalsh(_lanczos(obs)[0], symmetrize_input=False)[-1]
 
 
 @operator_norm.defjvp
@@ -52,7 +57,12 @@ def _derivative(primals: Any, tangents: Any) -> tuple[Array, Array]:
     values, vectors = jnp.linalg.eigh(tridiagonal, symmetrize_input=False)
     top = jnp.tensordot(vectors[:, -1], basis, 1, precision="highest")
     quotient = lambda obs: dot(top, obs.normal(top)) / dot(top, top)
-    return SAFETY * values[-1], SAFETY * jax.jvp(quotient, primals, tangents)[1]
+    margin = _margin(primals[0])
+    return margin * values[-1], margin * jax.jvp(quotient, primals, tangents)[1]
+
+
+def _margin(obs: Observation | Whitened) -> float:
+    return SAFETY if is_linear(obs) else BENDING
 
 
 def _lanczos(obs: Observation | Whitened) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxuq.core.arrays import divide, vary_like
 from jaxuq.core.loop import Stop
-from jaxuq.core.protocols import AnalysisPrior, Observation, Prior
+from jaxuq.core.protocols import AnalysisPrior, Observation, Prior, require_real
 from jaxuq.core.pytree import pytree, static
 from jaxuq.core.status import Status
 from jaxuq.priors.positive import Positive
@@ -30,6 +30,7 @@ class Problem:
         obs = obs.rescale(unit)
         prior = prior.rescale(unit).adapt(obs)
         if isinstance(prior, Positive):
+            require_real(obs, "positivity")
             return cls(obs, prior.prior, True)
         return cls(obs, prior, False)
 

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import divide, dot, filter_image, vary_like
+from jaxuq.core.arrays import divide, dot, filter_image, squared, vary_like
 from jaxuq.core.conjugate_gradients import conjugate_gradients
 from jaxuq.core.loop import Stop, implicit, iterate
+from jaxuq.core.protocols import is_linear
 from jaxuq.core.pytree import pytree
 from jaxuq.core.status import Status
 from jaxuq.reconstructors.problem import Problem
@@ -42,9 +43,11 @@ class _Preconditioner:
 
     def square(self, v: Array) -> Array:
         """<v, self(v)>, by Parseval's theorem for half the price."""
+        if jnp.iscomplexobj(v):
+            return jnp.mean(squared(jnp.fft.fftn(self.stride * v)) * self.response)
         spectrum, n = jnp.fft.rfftn(self.stride * v), v.shape[-1]
         copies = np.where(2 * np.arange(n // 2 + 1) % n == 0, 1, 2)
-        power = (spectrum.real**2 + spectrum.imag**2) * self.response[..., : n // 2 + 1]
+        power = squared(spectrum) * self.response[..., : n // 2 + 1]
         return jnp.sum(copies * power) / v.size
 
 
@@ -72,7 +75,7 @@ class LBFGS:
 
         # With no gradient yet the first move is zero, and computes it.
         zero, empty = jnp.zeros_like(start), jnp.zeros((MEMORY, *start.shape), start.dtype)
-        memory = empty, empty, jnp.zeros(MEMORY, start.dtype), jnp.int32(0)
+        memory = empty, empty, jnp.zeros(MEMORY, start.real.dtype), jnp.int32(0)
         state = _State(start, fixed.descent(start), zero, *memory, jnp.ones(()))
         state, status = iterate(step, vary_like(state, problem), stop, lambda s: s.x)
         free, stride = _freedom(fixed, state.x, state.gradient)
@@ -91,7 +94,7 @@ class LBFGS:
 def _freedom(problem: Problem, x: Array, gradient: Array) -> tuple[Array, Array]:
     """Which pixels may move, and the root of how much more readily than others."""
     if not problem.positive:
-        return jnp.ones_like(x, bool), jnp.ones_like(x)
+        return jnp.ones_like(x, bool), jnp.ones_like(x.real)
     free = (x > 0) | (gradient < 0)
     return free, free * jnp.sqrt(jnp.sqrt(1 + x))
 
@@ -116,7 +119,8 @@ def _advance(problem: Problem, state: _State, free: Array, precondition: _Precon
     slope = dot(state.gradient, direction)
     length = jnp.clip(divide(-slope, jnp.maximum(dot(direction, normal), -slope)), 0, 1)
     move = length * direction
-    x, descent = problem.project(state.x + move), state.descent - length * normal
+    x = problem.project(state.x + move)
+    descent = state.descent - length * normal if is_linear(problem.obs) else problem.descent(x)
     gradient = problem.prior_gradient(x) - descent
     change = gradient - state.gradient
 

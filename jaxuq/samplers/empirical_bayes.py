@@ -12,6 +12,7 @@ from jaxuq.core.arrays import dot, filter_image, require_count, vary_like
 from jaxuq.core.progress import report
 from jaxuq.core.protocols import Observation, Prior, dirty_image
 from jaxuq.core.pytree import is_traced, pytree, replace
+from jaxuq.core.protocols import require_real
 from jaxuq.core.status import Status
 from jaxuq.priors.lines import rise
 from jaxuq.reconstructors.map import MAP
@@ -55,6 +56,7 @@ def empirical_bayes(
 def _tune(key: Array, prior: Any, obs: Observation, steps: int, progress: bool) -> Tuned:
     obs = lax.stop_gradient(obs)
     adapted = lax.stop_gradient(prior.adapt(obs))
+    require_real(obs, "empirical_bayes")
     problem = Problem.of(obs, adapted, obs.noise)
     if problem.prior is None:
         raise ValueError("a flat prior has no strength to choose")

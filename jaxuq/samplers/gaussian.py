@@ -4,14 +4,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxuq.core.arrays import filter_image, require_count, vary_like
+from jaxuq.core.arrays import filter_image, require_count, vary_like, white_noise
 from jaxuq.core.backend import map_images
 from jaxuq.core.conjugate_gradients import conjugate_gradients
 from jaxuq.core.loop import Stop, implicit
 from jaxuq.core.progress import report
-from jaxuq.core.protocols import Observation
-from jaxuq.core.pytree import assign, pytree, static
-from jaxuq.core.results import Draws
+from jaxuq.core.protocols import Observation, require_linear
+from jaxuq.core.pytree import assign, pytree, replace, static
+from jaxuq.core.results import Draws, Estimate
 from jaxuq.core.status import Status
 from jaxuq.priors.gaussian import GaussianPrior
 
@@ -45,12 +45,18 @@ class GaussianPosterior:
         require_count("draws", draws)
         assign(self, prior=prior, stop=Stop(tolerance, max_steps), draws=draws, progress=progress)
 
+    def mean(self, obs: Observation) -> Estimate:
+        """The Wiener filter."""
+        exact = replace(self, draws=0)(jax.random.key(0), obs)
+        return Estimate(exact.center, exact.status)
+
     @jax.jit
     def __call__(self, key: Array, obs: Observation) -> Draws:
         unit, zero = obs.noise, jnp.zeros(obs.shape, obs.dtype)
-        obs, prior, stop, key = vary_like(
-            (obs.rescale(unit), self.prior.rescale(unit), self.stop, key)
-        )
+        require_linear(obs, "GaussianPosterior")
+        obs = obs.rescale(unit)
+        prior = self.prior.rescale(unit).adapt(obs)
+        obs, prior, stop, key = vary_like((obs, prior, self.stop, key))
         precision = prior.curvature(obs.shape)
         fixed = lax.stop_gradient((obs, prior))
         response = lax.stop_gradient(1 / (obs.spectrum() + precision))
@@ -69,13 +75,16 @@ class GaussianPosterior:
             """The mean first, and then each draw's distance from it."""
             if self.progress:
                 report("sampling", index, self.draws)
-            data_key, prior_key = jax.random.split(jax.random.fold_in(key, index))
-            white = jax.random.normal(prior_key, obs.shape, obs.dtype)
-            noise = obs.simulate(data_key, zero).residual(zero) + filter_image(
-                white, precision**0.5
-            )
+            noise = perturbation(jax.random.fold_in(key, index), obs, precision)
             return solve(jnp.where(index == 0, obs.residual(zero), noise))
 
         images, status = map_images(one, self.draws + 1, obs.shape)
         center, images = unit * images[0], unit * (images[0] + images[1:])
-        return Draws(center, images, status.any() | Status.of(images))
+        return Draws(center, images, status.any() | Status.of(center, images))
+
+
+def perturbation(key: Array, obs: Observation, precision: Array) -> Array:
+    """A random image whose covariance is the posterior's precision. The noise is the unit."""
+    (data_key, prior_key), zero = jax.random.split(key), jnp.zeros(obs.shape, obs.dtype)
+    from_prior = filter_image(white_noise(prior_key, obs.shape, obs.dtype), precision**0.5)
+    return obs.simulate(data_key, zero).residual(zero) + from_prior

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import require_plane
-from jaxuq.core.protocols import Observation, dirty_image
+from jaxuq.core.protocols import Observation
 from jaxuq.core.pytree import assign, pytree
 from jaxuq.core.trained import Frozen
 from jaxuq.networks.layers import (
@@ -20,10 +19,16 @@ from jaxuq.networks.layers import (
     generator,
     positive,
     saturate,
+    smooth,
+    unfold,
 )
+from jaxuq.networks.unet import UNet
 from jaxuq.reconstructors.gradients import Weighting
 from jaxuq.reconstructors.gunet import GUNet, Point, State
+from jaxuq.reconstructors.learned import in_noise_units
 from jaxuq.reconstructors.post_processing import PostProcessing
+from jaxuq.reconstructors.wiener_unet import WienerUNet
+from jaxuq.samplers.gaussian import perturbation
 
 Draw = Callable[[Array], Array]
 
@@ -79,9 +84,7 @@ class Generator:
         return self.given(obs)(key)
 
     def given(self, obs: Observation) -> Draw:
-        require_plane(obs.shape)
-        scaled = obs.rescale(obs.noise)
-        draw = self._given(scaled, dirty_image(scaled))
+        draw = self._given(*in_noise_units(obs))
         return lambda key: obs.noise * draw(key)
 
     def _given(self, obs: Observation, dirty: Array) -> Draw:
@@ -148,6 +151,39 @@ class UNetGenerator(Generator):
             image, features, size = self.network.look(obs, dirty, self.noise.enter(fold(fields)))
             image += jnp.sum(self.noise.sizes(features, size, obs.shape) * fields, axis=-1)
             return jax.nn.relu(image) if self.network.nonnegative else image
+
+        return draw
+
+
+@pytree
+class WienerGenerator(Generator):
+    """The generator of MM-GAN for random fields, from a trained `WienerUNet`.
+
+    That network, which stays as it is, makes the mean once. The noise of each draw is the error of
+    a Gaussian posterior, so it knows the mask already, and a small U-Net turns it into peaks and
+    voids.
+    """
+
+    trunk: Frozen
+    enter: Conv
+    unet: UNet
+    leave: Conv
+
+    def __init__(self, key: Array, network: WienerUNet, widths: tuple[int, ...] = (32, 48)) -> None:
+        _require(network, WienerUNet)
+        rng, inputs = generator(key), network.unet.widths[0] + 12
+        assign(self, trunk=Frozen(network), enter=Conv(rng, inputs, widths[0]))
+        assign(self, unet=UNet(rng, widths), leave=Conv(rng, widths[0], 8, gain=0))
+
+    def _given(self, obs: Observation, dirty: Array) -> Draw:
+        mean, features, wiener = self.trunk.value.look(obs, dirty)
+        known = [saturate(features), fold(jnp.arcsinh(mean / wiener.unit))]
+
+        def draw(key: Array) -> Array:
+            error = wiener(perturbation(key, obs, wiener.precision)) / wiener.unit
+            inputs = jnp.concatenate([*known, fold(error), fold(smooth(smooth(error)))], axis=-1)
+            head = unfold(0.3 * self.leave(self.unet(self.enter(inputs))), obs.shape)
+            return mean + wiener.unit * (positive(head[..., 0]) * error + head[..., 1])
 
         return draw
 

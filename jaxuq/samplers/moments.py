@@ -30,7 +30,7 @@ class Moments:
     def add(self, distances: Array) -> "Moments":
         values, count = jnp.stack([distances, jnp.abs(distances)], axis=1), self.count + 1
         means = self.means + (values - self.means) / count
-        squares = self.squares + (values - self.means) * (values - means)
+        squares = self.squares + ((values - self.means).conj() * (values - means)).real
         return Moments(self.unit, count, means, squares)
 
     def joined(self) -> "Moments":

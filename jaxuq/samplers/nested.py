@@ -13,6 +13,7 @@ from jaxuq.core.arrays import require_count, vary_like
 from jaxuq.core.progress import report
 from jaxuq.core.protocols import Observation, Prior
 from jaxuq.core.pytree import is_traced, pytree, require_positive
+from jaxuq.core.protocols import require_real
 from jaxuq.core.status import Status
 from jaxuq.reconstructors.map import MAP
 from jaxuq.reconstructors.problem import Problem
@@ -74,6 +75,7 @@ def evidence(
     require_count("moves", moves)
     require_count("max_rounds", max_rounds)
     require_positive(variance=variance)
+    require_real(obs, "nested sampling")
     if math.prod(obs.shape) > MAX_PIXELS:
         raise ValueError(f"nested sampling takes at most {MAX_PIXELS} pixels, not {obs.shape}")
     if variance is None and not getattr(MAP(prior).prior, "is_proper", False):

@@ -7,9 +7,10 @@ from typing import Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import filter_image, frequencies
+from jaxuq.core.arrays import filter_image, frequencies, require_plane
 from jaxuq.core.pytree import pytree, require_positive, static
 
 
@@ -56,6 +57,36 @@ class Turn:
 
 
 @pytree
+class Rotate:
+    """A rotation about the centre by up to `degrees`, as three shears that lose nothing.
+
+    A small one keeps an object where the coils or the detector see it, and still moves its
+    frequencies into the gaps between lines or views.
+    """
+
+    degrees: float = 5.0
+
+    def __post_init__(self) -> None:
+        require_positive(degrees=self.degrees)
+
+    def __call__(self, key: Array, x: Array, *, inverse: bool = False) -> Array:
+        require_plane(x.shape, "Rotate")
+        angle = jnp.radians(self.degrees) * jax.random.uniform(key, minval=-1)
+        angle = -angle if inverse else angle
+        x = _shear(x, -jnp.tan(angle / 2))
+        return _shear(_shear(x.T, jnp.sin(angle)).T, -jnp.tan(angle / 2))
+
+
+def _shear(x: Array, slope: Array) -> Array:
+    rows, columns = x.shape
+    # The fastest wave of an even length cannot move and stay real.
+    waves = np.where(2 * np.arange(columns) == columns, 0, np.fft.fftfreq(columns))
+    moves = slope * (jnp.arange(rows)[:, None] - (rows - 1) / 2)
+    moved = jnp.fft.ifft(jnp.fft.fft(x) * jnp.exp(-2j * np.pi * moves * waves.astype(moves.dtype)))
+    return moved if jnp.iscomplexobj(x) else moved.real
+
+
+@pytree
 class Shelf:
     """A radial filter that turns the low or the high frequencies down by up to `depth` times.
 
@@ -70,7 +101,7 @@ class Shelf:
         require_positive(depth=self.depth)
 
     def __call__(self, key: Array, x: Array, *, inverse: bool = False) -> Array:
-        side, place, amount = jax.random.uniform(key, (3,), x.dtype)
+        side, place, amount = jax.random.uniform(key, (3,), x.real.dtype)
         corner = 0.02 * 10**place  # cycles per pixel
         below = jnp.exp(-sum(f**2 for f in frequencies(x.shape)) / (2 * corner**2))
         cut = jnp.where(self.low & (side < 0.5), below, 1 - below)

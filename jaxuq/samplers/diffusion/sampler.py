@@ -22,6 +22,7 @@ from jaxuq.core.pytree import (
     static,
 )
 from jaxuq.core.results import Draws
+from jaxuq.core.protocols import require_linear, require_real
 from jaxuq.core.status import Status
 from jaxuq.core.trained import Trained
 from jaxuq.reconstructors.plug_and_play import prepared
@@ -76,6 +77,8 @@ class Diffusion:
 
     @jax.jit
     def __call__(self, key: Array, obs: Observation) -> Draws:
+        require_linear(obs, "Diffusion")
+        require_real(obs, "Diffusion")
         model = Model(prepared(self.denoiser), obs.rescale(obs.noise), obs.spectrum(), obs.noise)
         model, key = vary_like((model, key))
         levels = self._levels(model)

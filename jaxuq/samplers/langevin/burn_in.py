@@ -70,7 +70,7 @@ def burn_in(
         is_hopeless = (warm.done >= 2 * limit) | ~jnp.isfinite(warm.states).all()
         return (warm.done < least) | ~(warm.is_settled | is_hopeless)
 
-    size = jnp.asarray(kernel.accuracy if step is None else step, states.dtype)
+    size = jnp.asarray(kernel.accuracy if step is None else step, states.real.dtype)
     first = Warm(
         states, size, states[:, 0].var(axis=0), jnp.int32(0), jnp.int32(0), jnp.bool_(False)
     )

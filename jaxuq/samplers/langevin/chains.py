@@ -12,7 +12,7 @@ from jax import Array, lax
 from jaxuq.core.arrays import require_count, root, vary_like
 from jaxuq.core.loop import repeat_counted
 from jaxuq.core.progress import report
-from jaxuq.core.protocols import Observation
+from jaxuq.core.protocols import Observation, require_real
 from jaxuq.core.pytree import assign, is_traced, pytree, replace, require_positive, static
 from jaxuq.core.results import Estimate
 from jaxuq.core.status import Status
@@ -85,6 +85,8 @@ class Langevin:
 
     @jax.jit
     def __call__(self, key: Array, obs: Observation) -> Chains:
+        if self.quantiles:
+            require_real(obs, "a quantile")
         start_key, burn_key, key = jax.random.split(key, 3)
         kernel, estimate = vary_like(self._prepare(obs))
         start, problem = estimate.image / obs.noise, kernel.potential.problem
@@ -117,7 +119,7 @@ class Langevin:
 
         def half(carry: Any, indices: Array) -> tuple[Any, Any]:
             zero = jnp.zeros((self.chains, 2, *start.shape), start.dtype)
-            empty = vary_like(Moments(obs.noise, jnp.zeros((), start.dtype), zero, zero), carry)
+            empty = vary_like(Moments(obs.noise, jnp.zeros((), zero.real.dtype), zero, zero.real), carry)
             (states, moments, histogram), images = lax.scan(
                 keep, (carry[0], empty, carry[1]), indices
             )

@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxuq.core.arrays import dot
 from jaxuq.core.loop import repeat_counted
+from jaxuq.core.protocols import is_linear
 from jaxuq.core.pytree import pytree, static
 from jaxuq.priors.lines import rise
 from jaxuq.samplers.langevin.target import Metric, Potential
@@ -122,8 +123,11 @@ class Metropolis(Kernel):
         x, descent, drift = state
         y = x + step * drift + jnp.sqrt(2 * step) * self.metric.noise(noise_key, x)
         proposal = self.start(y := jnp.abs(y) if problem.positive else y)
-        # The data term is quadratic, so the mean of its two slopes gives its change exactly.
-        fall = dot(y - x, descent + proposal[1]) / 2 - rise(problem.prior, x, y)
+        if is_linear(problem.obs):  # the mean of a quadratic's two slopes gives its change exactly
+            fall = dot(y - x, descent + proposal[1]) / 2
+        else:  # Simpson's rule keeps the digits that a difference of chi-squared would lose
+            fall = dot(y - x, descent + 4 * problem.descent((x + y) / 2) + proposal[1]) / 6
+        fall -= rise(problem.prior, x, y)
         odds = self._log_density(proposal, x, step) - self._log_density(state, y, step)
         chance = jnp.nan_to_num(jnp.exp(jnp.minimum(fall + odds.sum(), 0)))
         return jnp.where(jax.random.uniform(test_key) < chance, proposal, state), chance
@@ -134,7 +138,7 @@ class Metropolis(Kernel):
     def _log_density(self, state: Array, to: Array, step: Array) -> Array:
         """Terms that sum to that of the proposal, but for a constant."""
         mean = state[0] + step * state[2]
-        terms = -(to - mean) * self.metric.power(-1)(to - mean) / (4 * step)
+        terms = -((to - mean).conj() * self.metric.power(-1)(to - mean)).real / (4 * step)
         if not self.potential.problem.positive:
             return terms
         return terms + jax.nn.softplus(-to * mean / (step * self.metric.response))

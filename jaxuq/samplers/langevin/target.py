@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxuq.core.arrays import filter_image, rms
+from jaxuq.core.arrays import filter_image, rms, white_noise
 from jaxuq.core.protocols import Shape, SmoothPrior
 from jaxuq.core.pytree import pytree, replace
 from jaxuq.priors.smoothed import Smoothed
@@ -83,4 +83,4 @@ class Metric:
 
     def noise(self, key: Array, like: Array) -> Array:
         """Of covariance M."""
-        return self.power(0.5)(jax.random.normal(key, like.shape, like.dtype))
+        return self.power(0.5)(white_noise(key, like.shape, like.dtype))

@@ -1,0 +1,100 @@
+"""Filtered back-projection (Kak and Slaney 1988)."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from scipy.fft import next_fast_len
+
+from jaxuq.core.arrays import divide, vary_like
+from jaxuq.ct.fan_beam import FanBeam
+from jaxuq.ct.parallel_beam import ParallelBeam
+from jaxuq.observations.measurements import Measurements
+
+WINDOWS = {"ramp": jnp.ones_like, "shepp-logan": jnp.sinc, "hann": lambda f: jnp.cos(np.pi * f) ** 2}
+GAP = 1.5  # times the next widest: a gap between views that is where the scan ends
+FADE = 0.2  # radians, over which a short scan hands a line from one view to its opposite
+
+
+def fbp(obs: Measurements, window: str = "ramp") -> Array:
+    """The image by filtered back-projection, from what `observe` returns.
+
+    Views may be uneven, and a fan may make any part of a turn. `window` is one of `WINDOWS`.
+    Samples of zero weight are interpolated along the detector.
+    """
+    if not isinstance(getattr(obs, "operator", None), ParallelBeam | FanBeam):
+        raise TypeError("fbp takes the result of jaxuq.ct.observe")
+    if window not in WINDOWS:
+        raise ValueError(f"window must be one of {', '.join(WINDOWS)}, not {window!r}")
+    return _back_project(obs.operator, _filtered(obs, jax.tree_util.Partial(WINDOWS[window])))
+
+
+@jax.jit
+def _filtered(obs: Measurements, window: Any) -> Array:
+    beam, views = obs.operator, jax.vmap(_filled)(obs.data, obs.precision > 0)
+    if isinstance(beam, FanBeam):
+        fan = jnp.arctan((jnp.arange(beam.detectors) - beam.axis) * beam.spacing / beam.detector)
+        views *= jnp.cos(fan) * _shares(beam.angles, fan) * beam.detector / beam.source
+    else:
+        views *= arcs(beam.angles, np.pi)[0][:, None]
+    # The ramp is sampled in space, or its mean would be lost.
+    size = next_fast_len(2 * beam.detectors)
+    lags = np.minimum(np.arange(size), size - np.arange(size))
+    ramp = np.fft.rfft(np.where(lags == 0, 0.25, -(lags % 2) / (np.pi * np.maximum(lags, 1)) ** 2))
+    response = ramp.real.astype(views.dtype) * window(jnp.fft.rfftfreq(size)) / beam.spacing
+    return jnp.fft.irfft(jnp.fft.rfft(views, size) * response, size)[:, : beam.detectors]
+
+
+def _filled(view: Array, is_known: Array) -> Array:
+    places = jnp.arange(len(view))
+    before = lax.cummax(jnp.where(is_known, places, 0))
+    after = lax.cummin(jnp.where(is_known, places, len(view) - 1), reverse=True)
+    return view[before] + divide(places - before, after - before) * (view[after] - view[before])
+
+
+def arcs(angles: Array, period: float) -> tuple[Array, Array, Array]:
+    """The arc that each view stands for, and where the whole scan starts and how far it goes."""
+    order = jnp.argsort(angles % period)
+    ordered = angles[order] % period
+    gaps = jnp.diff(ordered, append=ordered[0] + period)
+    widest = gaps.argmax()
+    others = gaps.at[widest].set(0).max()
+    is_open = (gaps[widest] > GAP * others) & (others > 0)
+    gaps = gaps.at[widest].set(jnp.where(is_open, others, gaps[widest]))
+    each = jnp.zeros_like(gaps).at[order].set((gaps + jnp.roll(gaps, 1)) / 2)
+    start = jnp.roll(ordered, -1)[widest] - gaps[widest] / 2
+    return each, start, jnp.where(is_open, gaps.sum(), jnp.inf)
+
+
+def _shares(angles: Array, fan: Array) -> Array:
+    """Each ray's arc, shared smoothly with the opposite ray along its line if that was measured."""
+    each, start, length = arcs(angles, 2 * np.pi)
+
+    def presence(angle: Array) -> Array:
+        along = (angle - start) % (2 * np.pi)
+        inside = jnp.clip(jnp.minimum(along, length - along) / FADE, 0, 1)
+        return jnp.where(jnp.isinf(length), 1, jnp.sin(np.pi / 2 * inside) ** 2)
+
+    own, opposite = presence(angles[:, None]), presence(angles[:, None] + np.pi - 2 * fan)
+    return each[:, None] * divide(own, own + opposite)
+
+
+@jax.jit
+def _back_project(beam: Any, views: Array) -> Array:
+    rows, columns = beam.shape
+    x = beam.pixel * (jnp.arange(columns) - (columns - 1) / 2)
+    y = beam.pixel * ((rows - 1) / 2 - jnp.arange(rows))[:, None]
+
+    def add(image: Array, given: tuple[Array, Array]) -> tuple[Array, None]:
+        angle, view = given
+        place, weight = x * jnp.cos(angle) + y * jnp.sin(angle), 1.0
+        if isinstance(beam, FanBeam):
+            depth = beam.source - x * jnp.sin(angle) + y * jnp.cos(angle)
+            place, weight = place * beam.detector / depth, (beam.source / depth) ** 2
+        column = place / beam.spacing + beam.axis
+        return image + weight * jax.scipy.ndimage.map_coordinates(view, [column], order=1), None
+
+    start = vary_like(jnp.zeros(beam.shape, views.dtype), beam, views)
+    return lax.scan(add, start, (beam.angles, views))[0]

@@ -1,0 +1,1 @@
+"""What MRI and CT share."""
