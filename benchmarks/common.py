@@ -19,10 +19,14 @@ IMAGES = ("M31", "3c288", "CYN", "W28")
 RESULTS = Path(os.environ.get("JAXUQ_RESULTS", Path(__file__).parent / "results"))
 
 
-def data_file(name):
+def data_file(name, instrument="radio"):
     if not os.environ.get("JAXUQ_DATA"):
         raise SystemExit("Set JAXUQ_DATA to the folder that docs/benchmarks.md describes.")
-    return Path(os.environ["JAXUQ_DATA"]) / "radio" / name
+    return Path(os.environ["JAXUQ_DATA"]) / instrument / name
+
+
+def arrays(instrument, name):
+    return np.load(data_file(f"{name}.npz", instrument))
 
 
 def image(name):

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from jaxuq import metrics, networks, targets
+from jaxuq.calibrated_image import CalibratedImage
 from jaxuq.calibration.calibrate import calibrate
 from jaxuq.calibration.calibrated import BandOffsets, BandScales, Calibrated, Guarantee
 from jaxuq.calibration.cases import Case, Simulations
@@ -47,7 +48,9 @@ from jaxuq.operators.blur import Blur
 from jaxuq.operators.inpainting import Inpainting
 from jaxuq.operators.linear import Linear
 from jaxuq.operators.masked_fourier import MaskedFourier
+from jaxuq.operators.nonlinear import Nonlinear
 from jaxuq.operators.nufft import NUFFT
+from jaxuq.priors.edges import EdgePrior
 from jaxuq.priors.gaussian import GaussianPrior
 from jaxuq.priors.input_convex import InputConvexNetwork
 from jaxuq.priors.learned_ridge import LearnedRidge
@@ -65,6 +68,7 @@ from jaxuq.reconstructors.primal_dual import PrimalDual
 from jaxuq.reconstructors.proximal import FISTA, ForwardBackward
 from jaxuq.reconstructors.quasi_newton import LBFGS
 from jaxuq.reconstructors.unrolled import UnrolledADMM, UnrolledForwardBackward
+from jaxuq.reconstructors.wiener_unet import WienerUNet
 from jaxuq.samplers.bootstrap import Bootstrap
 from jaxuq.samplers.critic import Critic
 from jaxuq.samplers.devices import AcrossDevices
@@ -74,10 +78,6 @@ from jaxuq.samplers.empirical_bayes import Tuned, empirical_bayes
 from jaxuq.samplers.gan import GAN, Mean
 from jaxuq.samplers.gaussian import GaussianPosterior
 from jaxuq.samplers.generators import GUNetGenerator, UNetGenerator, WienerGenerator
-from jaxuq.reconstructors.wiener_unet import WienerUNet
-from jaxuq.priors.edges import EdgePrior
-from jaxuq.operators.nonlinear import Nonlinear
-from jaxuq.calibrated_image import CalibratedImage
 from jaxuq.samplers.langevin.samplers import MYULA, SKROCK, ULA, PnPULA, ProximalMALA
 from jaxuq.samplers.moments import Chains
 from jaxuq.samplers.nested import Evidence, evidence
@@ -92,8 +92,8 @@ from jaxuq.trust.pixel_offsets import PixelOffsets, k_rcps
 from jaxuq.trust.predictions import Correction, Predictions
 
 if TYPE_CHECKING:
-    from jaxuq import numpyro as numpyro
     from jaxuq import ct, lensing, mri, radio, testing
+    from jaxuq import numpyro as numpyro
     from jaxuq import training as training
 
 
@@ -105,7 +105,7 @@ def __getattr__(name: str) -> Any:
 
 
 __all__ = [
-    "ADMM", "Rotate", "WienerGenerator", "WienerUNet", "EdgePrior", "Nonlinear", "CalibratedImage", "ct", "lensing", "mri",
+    "ADMM",
     "CRC",
     "DPS",
     "FISTA",
@@ -127,6 +127,7 @@ __all__ = [
     "Blur",
     "Bootstrap",
     "Calibrated",
+    "CalibratedImage",
     "Case",
     "Chains",
     "Compressed",
@@ -137,6 +138,7 @@ __all__ = [
     "Diffusion",
     "Draws",
     "DriftTest",
+    "EdgePrior",
     "Estimate",
     "Evidence",
     "Flip",
@@ -162,6 +164,7 @@ __all__ = [
     "MethodFailed",
     "MomentMatching",
     "MultiscalePrior",
+    "Nonlinear",
     "Observation",
     "Operator",
     "PixelErrors",
@@ -182,6 +185,7 @@ __all__ = [
     "Report",
     "ResidualHead",
     "RidgePrior",
+    "Rotate",
     "Rule",
     "Sampler",
     "Shelf",
@@ -204,19 +208,24 @@ __all__ = [
     "UnrolledForwardBackward",
     "Verdict",
     "WaveletPrior",
+    "WienerGenerator",
+    "WienerUNet",
     "calibrate",
     "calibrate_ball",
     "check_coverage",
     "conformal_p_value",
     "credible_region",
+    "ct",
     "drift_test",
     "empirical_bayes",
     "evidence",
     "images_needed",
     "k_rcps",
+    "lensing",
     "load",
     "local_intervals",
     "metrics",
+    "mri",
     "networks",
     "pixel_errors",
     "pretrained",

@@ -9,7 +9,7 @@ from posteriors import Wiener
 from problems import KEY, Dirty, blobs, error, observe, random_points, ridge_prior
 
 import jaxuq as uq
-from jaxuq import testing
+from jaxuq import ct, lensing, mri, testing
 
 SHAPES = [(15, 18), (17, 17)]
 
@@ -23,7 +23,21 @@ OPERATORS = {
     "precise nufft": lambda shape: uq.NUFFT(random_points(400), shape, eps=1e-8),
     "masked": lambda shape: uq.MaskedFourier(np.random.default_rng(0).random(shape) < 0.6),
     "linear": lambda shape: uq.Linear(difference, shape, jnp.asarray(1 + blobs(shape))),
+    "shear": lensing.Shear,
+    "coils": lambda shape: mri.Cartesian(coil_maps(shape), mri.random_mask(KEY, shape, 1.5)),
+    "spiral": lambda shape: mri.NonCartesian(coil_maps(shape), random_points(200) / (2 * np.pi)),
+    "parallel": lambda shape: ct.ParallelBeam(np.arange(20) * 0.157, shape, 20, axis=9.2),
+    "fan": lambda shape: ct.FanBeam(np.arange(20) * 0.3, shape, 30, source=30, detector=45),
 }
+INSTRUMENTS = {
+    "shear": (OPERATORS["shear"], uq.GaussianPrior()),
+    "reduced shear": (lensing.ReducedShear, uq.GaussianPrior()),
+    **{name: (OPERATORS[name], uq.EdgePrior()) for name in ("coils", "spiral", "parallel", "fan")},
+}
+
+
+def coil_maps(shape):
+    return mri.simulate_maps(KEY, shape, 3)
 
 
 def observation(form, shape):
@@ -153,6 +167,54 @@ def test_operator(name, shape):
 @pytest.mark.parametrize("form", ["measurements", "compressed", "masked", "linear"])
 def test_observation(form, unit):
     testing.check_observation(observation(form, SHAPES[0]).rescale(unit))
+
+
+def instrument_cases():
+    for row, name in enumerate(INSTRUMENTS):
+        for column, check in enumerate(testing.METHOD_CHECKS):
+            yield pytest.param(name, check, marks=[] if row == column else [pytest.mark.full])
+
+
+@pytest.mark.parametrize(("name", "check"), list(instrument_cases()))
+def test_instrument(name, check):
+    make, prior = INSTRUMENTS[name]
+    truth = 0.1 * blobs(SHAPES[0])
+    obs = observe(make(SHAPES[0]), truth, 1e4, prior=prior)
+    truth = truth.astype(obs.dtype)
+    testing.check_observation(obs)
+    if obs.is_compressible:
+        testing.check_observation(obs := obs.compress(KEY))
+    testing.check_method(tight(prior), obs, truth, checks=[check])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("check", testing.METHOD_CHECKS)
+def test_the_lensing_gan(check):
+    truth = 0.1 * blobs(SHAPES[0])
+    obs = observe(lensing.Shear(SHAPES[0]), truth, 1e3)
+    method = uq.pretrained("lensing-gan").with_draws(2)
+    testing.check_method(method, obs, truth, takes_key=True, checks=[check])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", INSTRUMENTS)
+@pytest.mark.parametrize(
+    "method",
+    [
+        uq.MAP(WAVELETS),
+        uq.MAP(WAVELETS, uq.ADMM()),
+        uq.MAP(VARIATION, uq.PrimalDual()),
+        uq.MAP(CONVEX),
+        uq.PnP(uq.pretrained("generic-denoiser")),
+    ],
+    ids=["fista", "admm", "primal-dual", "multiscale", "generic"],
+)
+def test_every_solver_takes_every_instrument(method, name):
+    truth = 0.1 * blobs(SHAPES[0])
+    obs = observe(INSTRUMENTS[name][0](SHAPES[0]), truth, 1e5)
+    estimate = method(obs)
+    estimate.status.check()
+    assert error(estimate.image - estimate.image.mean(), truth - truth.mean()) < 0.3
 
 
 def test_both_forms_give_one_answer():

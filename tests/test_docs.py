@@ -8,7 +8,15 @@ import pytest
 DOCS = Path(__file__).parents[1] / "docs"
 SLOW = [
     pytest.param(page, marks=pytest.mark.full)
-    for page in ("generative.md", "training.md", "convex.md", "sampling.md", "trust.md")
+    for page in (
+        "generative.md",
+        "training.md",
+        "convex.md",
+        "sampling.md",
+        "trust.md",
+        "lensing.md",
+        "medical.md",
+    )
 ]
 PAGES = "library.md", "extending.md", "networks.md", *SLOW
 

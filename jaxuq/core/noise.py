@@ -16,7 +16,9 @@ def weights_of(sigma: Any, data: Any) -> Any:
     try:
         sigma = xp.broadcast_to(xp.asarray(sigma, float), np.shape(data))
     except ValueError:
-        raise ValueError(f"sigma {np.shape(sigma)} does not fit the data {np.shape(data)}") from None
+        raise ValueError(
+            f"sigma {np.shape(sigma)} does not fit the data {np.shape(data)}"
+        ) from None
     is_used = (sigma > 0) & (sigma < np.inf)
     if xp is np and not np.all(sigma >= 0):
         raise ValueError("sigma holds NaN or negative values; 0 or inf marks a masked sample")

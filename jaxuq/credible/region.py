@@ -9,10 +9,9 @@ from jax import Array
 from scipy.special import gammainccinv
 
 from jaxuq.core.arrays import dot, require_shape
-from jaxuq.core.protocols import Observation, Prior
+from jaxuq.core.protocols import Observation, Prior, require_linear, require_real
 from jaxuq.core.pytree import is_traced, pytree, replace, static
 from jaxuq.core.results import Estimate
-from jaxuq.core.protocols import require_linear, require_real
 from jaxuq.core.status import Status
 from jaxuq.priors.lines import rise
 from jaxuq.reconstructors.map import MAP

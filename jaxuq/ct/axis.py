@@ -15,9 +15,9 @@ def find_axis(sinogram: Any, angles: Any, *, fan_step: float = 0.0) -> float:
     """The detector's column behind the rotation axis.
 
     In a parallel beam, the centroids of a whole object's views move on a sinusoid about it. In a
-    fan, whose `fan_step` is the detector spacing over its distance from the source, or if the object
-    overhangs the detector, it is where opposite rays agree best. If the scan allows neither, it is
-    the central column.
+    fan, whose `fan_step` is the detector spacing over its distance from the source, or if the
+    object overhangs the detector, it is where opposite rays agree best. If the scan allows neither,
+    it is the central column.
     """
     views, angles = np.asarray(sinogram, float), np.asarray(angles, float)
     ends = max(1, int(EDGE * views.shape[1]))
@@ -52,7 +52,9 @@ def _by_opposites(views: np.ndarray, angles: np.ndarray, fan_step: float) -> flo
 
     def opposite(rows: np.ndarray, axis: float) -> tuple[np.ndarray, np.ndarray]:
         """For each ray of these views, the row of its opposite, and whether that was measured."""
-        wanted = (turns[rows, None] + np.pi - 2 * np.arctan((columns - axis) * fan_step)) % (2 * np.pi)
+        wanted = (turns[rows, None] + np.pi - 2 * np.arctan((columns - axis) * fan_step)) % (
+            2 * np.pi
+        )
         place = np.interp(wanted, around, np.arange(len(around)))
         is_near = np.abs(around[np.rint(place).astype(int)] - wanted) <= 1.1 * step
         is_gap = np.diff(around, append=np.inf)[place.astype(int)] > 1.5 * step

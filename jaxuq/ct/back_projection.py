@@ -10,11 +10,15 @@ from scipy.fft import next_fast_len
 
 from jaxuq.core.arrays import divide, vary_like
 from jaxuq.ct.fan_beam import FanBeam
+from jaxuq.ct.geometry import arcs
 from jaxuq.ct.parallel_beam import ParallelBeam
 from jaxuq.observations.measurements import Measurements
 
-WINDOWS = {"ramp": jnp.ones_like, "shepp-logan": jnp.sinc, "hann": lambda f: jnp.cos(np.pi * f) ** 2}
-GAP = 1.5  # times the next widest: a gap between views that is where the scan ends
+WINDOWS = {
+    "ramp": jnp.ones_like,
+    "shepp-logan": jnp.sinc,
+    "hann": lambda f: jnp.cos(np.pi * f) ** 2,
+}
 FADE = 0.2  # radians, over which a short scan hands a line from one view to its opposite
 
 
@@ -52,20 +56,6 @@ def _filled(view: Array, is_known: Array) -> Array:
     before = lax.cummax(jnp.where(is_known, places, 0))
     after = lax.cummin(jnp.where(is_known, places, len(view) - 1), reverse=True)
     return view[before] + divide(places - before, after - before) * (view[after] - view[before])
-
-
-def arcs(angles: Array, period: float) -> tuple[Array, Array, Array]:
-    """The arc that each view stands for, and where the whole scan starts and how far it goes."""
-    order = jnp.argsort(angles % period)
-    ordered = angles[order] % period
-    gaps = jnp.diff(ordered, append=ordered[0] + period)
-    widest = gaps.argmax()
-    others = gaps.at[widest].set(0).max()
-    is_open = (gaps[widest] > GAP * others) & (others > 0)
-    gaps = gaps.at[widest].set(jnp.where(is_open, others, gaps[widest]))
-    each = jnp.zeros_like(gaps).at[order].set((gaps + jnp.roll(gaps, 1)) / 2)
-    start = jnp.roll(ordered, -1)[widest] - gaps[widest] / 2
-    return each, start, jnp.where(is_open, gaps.sum(), jnp.inf)
 
 
 def _shares(angles: Array, fan: Array) -> Array:

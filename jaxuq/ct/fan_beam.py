@@ -62,6 +62,10 @@ class FanBeam(Beam):
         numbers = lengths | {name: fields[name] for name in ("angles", "axis")}
         assign(self, **fields | {name: jnp.asarray(n, float) for name, n in numbers.items()})
 
+    @property
+    def ray_spacing(self) -> Array:
+        return self.spacing * self.source / self.detector
+
     @jax.jit
     def forward(self, x: Array) -> Array:
         require_shape("the image", x, self.shape)
@@ -74,8 +78,9 @@ class FanBeam(Beam):
             slopes, lengths = self._rays(view)
             places = view.depths[:, None] * slopes - view.start
             lines = view.is_turned * side + jnp.arange(side)[:, None]
-            shaded = jnp.diff(_read(sums, lines, *_cell(places, side)), axis=1)
-            return lengths * jnp.matmul(1 / view.depths, shaded, precision="highest") / jnp.diff(slopes)
+            shaded = _read(sums, lines, *_cell(places, side))
+            total = jnp.matmul(1 / view.depths, shaded, precision="highest")
+            return lengths * jnp.diff(total) / jnp.diff(slopes)
 
         return lax.map(project, self.angles)
 
@@ -94,8 +99,11 @@ class FanBeam(Beam):
             # `forward` shares a detector out by the slope of the rays, not by their place on it.
             depth = lambda place: view.central[1] + (place - self.axis - 0.5) * view.step[1]
             share *= depth(index + 1) / depth(index + share)
-            seen = jnp.diff(_read(sums, 0, index, share), axis=1)
-            return images.at[view.is_turned].add(jnp.sign(view.step[0]) * seen), None
+            # The barriers keep XLA from doing all that again for each use, three times slower.
+            index, share = lax.optimization_barrier((index, share))
+            seen = jnp.diff(lax.optimization_barrier(_read(sums, 0, index, share)), axis=1)
+            signs = jnp.sign(view.step[0]) * (view.is_turned == jnp.arange(2))
+            return images + signs[:, None, None] * seen, None
 
         start = vary_like(jnp.zeros((2, side, side), y.dtype), self, y)
         rows, columns = lax.scan(add, start, (self.angles, y))[0]
@@ -110,12 +118,16 @@ class FanBeam(Beam):
     def _view(self, angle: Array) -> _View:
         cos, sin = jnp.cos(angle), jnp.sin(angle)
         is_turned = jnp.abs(sin) > jnp.abs(cos)
-        pair = lambda column, row: jnp.where(is_turned, jnp.stack([row, column]), jnp.stack([column, row]))
+        pair = lambda column, row: jnp.where(
+            is_turned, jnp.stack([row, column]), jnp.stack([column, row])
+        )
         middle = [m[0] + (n - 1) / 2 for m, n in zip(self._margins, self.shape, strict=True)]
         central = pair(-sin, -cos)
         source = pair(middle[1], middle[0]) - self.source / self.pixel * central
         depths, step = jnp.arange(max(self.shape)) - source[1], self.spacing / self.detector
-        return _View(is_turned.astype(int), -0.5 - source[0], depths, central, step * pair(cos, -sin))
+        return _View(
+            is_turned.astype(int), -0.5 - source[0], depths, central, step * pair(cos, -sin)
+        )
 
     def _rays(self, view: _View) -> tuple[Array, Array]:
         """The slope of the ray to each edge of a detector, and each one's path across a line."""
@@ -126,9 +138,13 @@ class FanBeam(Beam):
 
 
 def _running_sums(values: Array) -> Array:
-    """(lines, cells, 2): the sum before each cell along the last axis, and the cell's own value."""
+    """(lines, cells, 2): the sum before each cell along the last axis, and the cell's own value.
+
+    Only differences of the sums matter, so they are centred to keep their digits.
+    """
     values = values.reshape(-1, values.shape[-1])
-    return jnp.stack([jnp.cumsum(values, axis=1) - values, values], axis=-1)
+    sums = jnp.cumsum(values, axis=1)
+    return jnp.stack([sums - values - sums[:, -1:] / 2, values], axis=-1)
 
 
 def _cell(places: Array, count: int) -> tuple[Array, Array]:
@@ -151,7 +167,7 @@ def _check_fan(fields: Any, source: float, detector: float, pixel: float, spacin
             f"under the source's {source} from the axis"
         )
     if source <= (radius := pixel * (max(fields["shape"]) + 2) / math.sqrt(2)):
-        raise ValueError(f"the source, {source} from the axis, must be beyond the image: {radius:.4g}")
+        raise ValueError(f"the source must be beyond the image, {radius:.4g} from the axis")
     reach = spacing * (max(fields["axis"], fields["detectors"] - 1 - fields["axis"]) + 0.5)
     if (half := np.degrees(np.arctan(reach / detector))) > WIDEST:
         raise ValueError(f"half the fan spans {half:.0f} degrees, and may span at most {WIDEST}")

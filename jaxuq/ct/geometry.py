@@ -6,10 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import as_shape, require_count, require_plane
+from jaxuq.core.arrays import as_shape, frequencies, require_count, require_plane
 from jaxuq.core.pytree import is_traced, require_positive
 
 MOST_TURNS = 2.01  # angles that span more are taken for degrees
+GAP = 1.5  # times the next widest: a gap between views that is where the scan ends
 MAX_WIDTH = 16384  # pixels and detectors
 
 
@@ -23,22 +24,41 @@ class Beam:
 
     angles: Array
     shape: tuple[int, ...]
-    detectors: int
+    pixel: Any
 
-    def forward(self, x: Array) -> Array:
-        raise NotImplementedError
-
-    def adjoint(self, y: Array) -> Array:
+    @property
+    def ray_spacing(self) -> Any:
+        """The detectors' spacing, as seen at the axis."""
         raise NotImplementedError
 
     def spectrum(self, weight: Array) -> Array:
-        """From the response to the central pixel, with each view's mean weight."""
-        centre = tuple(n // 2 for n in self.shape)
-        point = jnp.zeros(self.shape, weight.dtype).at[centre].set(1)
-        response = self.adjoint(weight.mean(axis=1, keepdims=True) * self.forward(point))
-        rows, columns = (1 - np.abs(np.arange(n) - n // 2) / (n // 2 + 1) for n in self.shape)
-        tapered = response * rows[:, None].astype(weight.dtype) * columns.astype(weight.dtype)
-        return jnp.abs(jnp.fft.fft2(jnp.fft.ifftshift(tapered)).real)
+        """1 / frequency, as if the views were spread over all angles.
+
+        One that knew the gaps between views would let a solver fill them with streaks. So would the
+        full slope where a whole wedge is missing, and there it is flattened.
+        """
+        down, across = frequencies(self.shape)
+        radius = jnp.maximum(jnp.hypot(down, across), 1 / (3 * max(self.shape)))
+        width = self.ray_spacing / self.pixel
+        footprint = jnp.sinc(down) * jnp.sinc(across) / (1 + 1.6 * (radius * width) ** 2)
+        falling, share = footprint**2 / (np.pi * radius), arcs(self.angles, np.pi)[0].sum() / np.pi
+        flattened = falling ** ((1 + share**4) / 2)
+        scale = weight.mean(axis=1).sum() * self.pixel**2 / width
+        return scale * falling.mean() * flattened / flattened.mean()
+
+
+def arcs(angles: Array, period: float) -> tuple[Array, Array, Array]:
+    """The arc that each view stands for, and where the whole scan starts and how far it goes."""
+    order = jnp.argsort(angles % period)
+    ordered = angles[order] % period
+    gaps = jnp.diff(ordered, append=ordered[0] + period)
+    widest = gaps.argmax()
+    others = gaps.at[widest].set(0).max()
+    is_open = (gaps[widest] > GAP * others) & (others > 0)
+    gaps = gaps.at[widest].set(jnp.where(is_open, others, gaps[widest]))
+    each = jnp.zeros_like(gaps).at[order].set((gaps + jnp.roll(gaps, 1)) / 2)
+    start = jnp.roll(ordered, -1)[widest] - gaps[widest] / 2
+    return each, start, jnp.where(is_open, gaps.sum(), jnp.inf)
 
 
 def checked(angles: Any, shape: Any, detectors: int, axis: Any, **lengths: Any) -> dict[str, Any]:

@@ -53,7 +53,10 @@ class ParallelBeam(Beam):
         if period > 4 * MAX_WIDTH:
             raise ValueError(f"a pixel is {ratio:.3g} detectors wide; are both in one unit?")
         waves = np.arange(period := next_fast_len(period)) / period  # cycles a detector
-        down, across = -xp.outer(xp.sin(angles), ratio * waves), xp.outer(xp.cos(angles), ratio * waves)
+        down, across = (
+            -xp.outer(xp.sin(angles), ratio * waves),
+            xp.outer(xp.cos(angles), ratio * waves),
+        )
         shift = down * (1 - rows % 2) / 2 + across * (1 - columns % 2) / 2 + waves * axis
         footprint = xp.sinc(down) * xp.sinc(across) * np.sinc(waves) * np.where(waves > 0, 2, 1)
         factors = pixel * ratio / period * footprint * xp.exp(-2j * np.pi * shift)
@@ -62,6 +65,10 @@ class ParallelBeam(Beam):
         assign(self, **fields, slices=slices, factors=jnp.asarray(factors, complex))
         assign(self, angles=jnp.asarray(angles, float), axis=jnp.asarray(axis, float))
         assign(self, pixel=float(pixel), spacing=float(spacing))
+
+    @property
+    def ray_spacing(self) -> float:
+        return self.spacing
 
     @jax.jit
     def forward(self, x: Array) -> Array:

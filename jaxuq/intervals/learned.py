@@ -6,17 +6,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxuq.core.arrays import require_plane
 from jaxuq.core.protocols import Observation, Reconstructor, dirty_image
 from jaxuq.core.pytree import as_pytree, assign, pytree, require_arguments, static
 from jaxuq.core.results import Estimate, Interval
-from jaxuq.reconstructors.learned import in_noise_units
 from jaxuq.core.status import Status
 from jaxuq.core.trained import Frozen, Trained, conditions_of
 from jaxuq.intervals.heads import Head
 from jaxuq.networks.layers import Readout, enlarge, generator
 from jaxuq.reconstructors.gradients import Weighting
 from jaxuq.reconstructors.gunet import GUNet, Point
+from jaxuq.reconstructors.learned import in_noise_units
 
 
 @pytree

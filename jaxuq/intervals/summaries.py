@@ -22,8 +22,8 @@ class Spread:
     """The Uncertainty whose half-width is the rms distance of the draws from their centre.
 
     `target` is any function of the image, such as beam convolution or a flux; the interval is for
-    its value, or for its magnitude if that is complex. Positivity can make all draws equal, so `floor` times what white noise of
-    `obs.noise` does to the target is added in quadrature.
+    its value, or for its magnitude if that is complex. Positivity can make all draws equal, so
+    `floor` times what white noise of `obs.noise` does to the target is added in quadrature.
     """
 
     sampler: Sampler

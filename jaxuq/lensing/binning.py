@@ -65,7 +65,9 @@ def bin_catalogue(
     total = lambda values: np.bincount(index, values, np.prod(shape)).reshape(shape)
     weights = np.where((weights := total(weight)) > 0, weights, 1)
     shear = (total(weight * shapes.real) + 1j * total(weight * shapes.imag)) / weights
-    variance = np.average(np.abs(shapes - np.average(shapes, weights=weight)) ** 2, weights=weight**2)
+    variance = np.average(
+        np.abs(shapes - np.average(shapes, weights=weight)) ** 2, weights=weight**2
+    )
     sigma = np.sqrt(variance / 2 * total(weight**2)) / weights
     return ShearMap(shear, sigma, total(None), float(pixel), wcs)
 
@@ -82,6 +84,9 @@ def _tangent_plane(ra: np.ndarray, dec: np.ndarray, pixel: float) -> Any:
             f"{MAX_RADIUS}; split the catalogue into fields"
         )
     wcs = WCS(naxis=2)
-    wcs.wcs.ctype, wcs.wcs.crval = ["RA---TAN", "DEC--TAN"], np.degrees([centre[0] % (2 * np.pi), centre[1]])
+    wcs.wcs.ctype, wcs.wcs.crval = (
+        ["RA---TAN", "DEC--TAN"],
+        np.degrees([centre[0] % (2 * np.pi), centre[1]]),
+    )
     wcs.wcs.cdelt, wcs.wcs.crpix = np.degrees([-pixel, pixel]), [1, 1]
     return wcs

@@ -87,9 +87,11 @@ def _column(table: Table, role: str, name: str | None) -> np.ndarray:
     column = table[matches[0]]
     if column.dtype.kind not in "fiu" or column.ndim != 1:
         raise ValueError(
-            f"the column {matches[0]} is not plain numbers; write decimals with a point, and angles "
-            "in degrees"
+            f"the column {matches[0]} is not plain numbers; write decimals with a point, and "
+            "angles in degrees"
         )
     values = np.ma.filled(np.ma.asarray(column, float), np.nan)
-    is_angle = role in ("ra", "dec") and column.unit is not None and column.unit.is_equivalent("deg")
+    is_angle = (
+        role in ("ra", "dec") and column.unit is not None and column.unit.is_equivalent("deg")
+    )
     return np.asarray(values) * (column.unit.to(units.deg) if is_angle else 1)

@@ -67,7 +67,9 @@ class MassMap(CalibratedImage):
         size = float(np.degrees(self.pixel))
         plain = {"CDELT1": size, "CDELT2": size, "CUNIT1": "deg", "CUNIT2": "deg"}
         header = fits.Header(plain) if self.wcs is None else self.wcs.to_header()
-        header.update(BTYPE="Convergence", ORIGIN="jaxuq", METHOD=self.method, COVERAGE=1 - self.alpha)
+        header.update(
+            BTYPE="Convergence", ORIGIN="jaxuq", METHOD=self.method, COVERAGE=1 - self.alpha
+        )
         for line in textwrap.wrap(str(self), 72):
             header.add_comment(line)
         fits.writeto(path, getattr(self, name).astype(np.float32), header)

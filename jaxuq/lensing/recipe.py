@@ -47,7 +47,9 @@ class Surveys:
         pixel = jnp.where(kind < 0.5, drawn, self.pixels[index])
         variance = power_spectrum(self.shape, pixel)
         corner = jax.random.randint(keys[1], (2,), 0, SIDE - np.array(self.shape) + 1)
-        piece = Turn()(keys[2], Flip()(keys[3], lax.dynamic_slice(self.maps[index], corner, self.shape)))
+        piece = Turn()(
+            keys[2], Flip()(keys[3], lax.dynamic_slice(self.maps[index], corner, self.shape))
+        )
         haloes = halo_map(keys[4], variance, pixel, _between(0.4, 2.5, abundance))
         truth = jnp.where(kind < 0.5, haloes, piece - piece.mean())
 
@@ -75,7 +77,9 @@ def _coverage(key: Array, shape: tuple[int, int]) -> Array:
         x = filter_image(x, jnp.exp(-2 * (np.pi * pixels) ** 2 * radius2))
         return (x - x.mean()) / x.std()
 
-    inside = (blurred(edge, shape[0] / 5) > 0.3 - 3 * extent) & (blurred(holes, 2.5) < 3 - 2 * punched)
+    inside = (blurred(edge, shape[0] / 5) > 0.3 - 3 * extent) & (
+        blurred(holes, 2.5) < 3 - 2 * punched
+    )
     mean = _between(1, 50, crowd)
     counts = jnp.maximum(jnp.rint(mean * (1 + 0.1 * blurred(gone, 6)) + jnp.sqrt(mean) * grain), 0)
     return inside * counts / mean
@@ -83,7 +87,11 @@ def _coverage(key: Array, shape: tuple[int, int]) -> Array:
 
 def n_body_pieces(data: Any) -> tuple[np.ndarray, np.ndarray]:
     """Pieces of the public maps, stretched at random and filtered to the typical spectrum."""
-    maps, planes, rng = np.load(Path(data, MAPS)), np.load(Path(data, PLANES)), np.random.default_rng(0)
+    maps, planes, rng = (
+        np.load(Path(data, MAPS)),
+        np.load(Path(data, PLANES)),
+        np.random.default_rng(0),
+    )
     maps, slabs = [maps[name] for name in SIMULATIONS], jnp.asarray(planes["planes"])
     pixels, pieces = ARCMIN * _between(*PIXELS, rng.random(BANK)), []
     for index, pixel in enumerate(pixels):
@@ -122,7 +130,9 @@ def _squared_error(model: WienerUNet, _: Array, example: tuple[Measurements, Arr
 def _as_gan(network: WienerUNet) -> GAN:
     generator_key, critic_key = jax.random.split(jax.random.key(1))
     gan = GAN(WienerGenerator(generator_key, network), critic=Critic(critic_key, (32, 32)))
-    return replace(gan, trained=Trained(network.trained.ranges, f"Its mean: {network.trained.card}"))
+    return replace(
+        gan, trained=Trained(network.trained.ranges, f"Its mean: {network.trained.card}")
+    )
 
 
 RECIPE = Recipe(

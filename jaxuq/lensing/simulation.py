@@ -32,7 +32,9 @@ def power_spectrum(shape: Any, pixel: Any, ell: Any = None, cl: Any = None) -> A
     if ell is None and cl is None:
         return typical_cl(multipoles) / pixel**2
     if np.ndim(ell) != 1 or np.shape(ell) != np.shape(cl):
-        raise ValueError(f"ell and cl must be lists of one length, not {np.shape(ell)}, {np.shape(cl)}")
+        raise ValueError(
+            f"ell and cl must be lists of one length, not {np.shape(ell)}, {np.shape(cl)}"
+        )
     require_positive(ell=ell, cl=cl)
     if not is_traced(ell) and not np.all(np.diff(ell) > 0):
         raise ValueError("ell must increase")
@@ -73,7 +75,10 @@ def halo_map(key: Array, variance: Array, pixel: Any, abundance: Any = 1.0) -> A
 @jax.jit
 def _halo_map(key: Array, variance: Array, pixel: Array, abundance: Array) -> Array:
     field_key, place_key, mass_key = jax.random.split(key, 3)
-    ell, each = _multipoles(variance.shape, pixel), lambda values: jnp.asarray(values)[:, None, None]
+    ell, each = (
+        _multipoles(variance.shape, pixel),
+        lambda values: jnp.asarray(values)[:, None, None],
+    )
     phase = ell * each(RADII * ARCMIN)
     profiles = each(typical_cl(0.7 / (RADII * ARCMIN))) / (1 + 4 * phase**2) / (1 + 0.36 * phase**2)
     diffuse = typical_cl(ell) * (0.05 + 0.5 / (1 + (ell / 1500) ** 2))

@@ -16,6 +16,7 @@ from jaxuq.calibration.rules import CRC
 from jaxuq.core.protocols import Uncertainty
 from jaxuq.defaults import default_prior
 from jaxuq.intervals.summaries import Spread
+from jaxuq.medical.misfit import allowing_for_misfit
 from jaxuq.medical.nifti import write_nifti
 from jaxuq.medical.phantoms import inside, phantom
 from jaxuq.observations.measurements import Measurements
@@ -26,7 +27,10 @@ STEPS, DRAWS, DRAW_STEPS = 100, 8, 15
 FLOOR = 0.5  # under the raw widths, times the noise
 PHANTOMS = "random phantoms, made to match this slice's outline and brightness"
 RESEARCH = "This is research software, and not for diagnosis."
-UNLIKE = "Real objects differ from phantoms; calibrate on slices of your own, as truths, if you can."
+UNLIKE = (
+    "Real objects differ from phantoms; calibrate on slices of your own, as truths, if you can."
+)
+MISFIT = "The data's misfit is {:.3g} times the noise's variance, which was raised to match."
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +41,9 @@ class Slice(CalibratedImage):
 
     def _writers(self) -> dict[str, Callable[[Path], Any]]:
         return {
-            f"{name}.nii.gz": functools.partial(write_nifti, image=getattr(self, name), pixel=self.pixel)
+            f"{name}.nii.gz": functools.partial(
+                write_nifti, image=getattr(self, name), pixel=self.pixel
+            )
             for name in ("image", "lower", "upper")
         }
 
@@ -69,11 +75,13 @@ def calibrated_slice(
         raise ValueError("subjects label your truths, and there are none")
     count = simulations_for(alpha)
     image_key, phantom_key, calibration_key = jax.random.split(random_key(seed), 3)
-    seen, simulate = obs, None
+    obs, misfit = allowing_for_misfit(obs)
+    seen: Any = obs
+    simulate = None
     if obs.is_compressible:
         seen = compressed = obs.compress(jax.random.fold_in(image_key, 1), draws=2 * DRAWS)
         # From the data's side, so that no two images share noise through the bank.
-        simulate = lambda key, truth: obs.simulate(key, truth).anchor(compressed, truth)  # type: ignore[assignment]
+        simulate = lambda key, truth: obs.simulate(key, truth).anchor(compressed, truth)
     if method is None:
         solver = lambda steps: MAP(default_prior(obs), tolerance=0, max_steps=steps)
         sampler = Bootstrap(solver(STEPS), DRAWS, symmetries, refine=solver(DRAW_STEPS))
@@ -96,7 +104,7 @@ def calibrated_slice(
     )
     bars = calibrated.adjustment(raw, obs.noise)
     images = (np.asarray(values) for values in (bars.center, bars.lower, bars.upper))
-    notes = (RESEARCH, UNLIKE) if truths is None else (RESEARCH,)
+    notes = RESEARCH, *[UNLIKE] * (truths is None), *[MISFIT.format(misfit)] * (misfit > 1)
     return Slice(*images, alpha, calibrated, obs, notes, pixel)  # type: ignore[call-arg]
 
 

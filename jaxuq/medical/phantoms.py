@@ -52,7 +52,7 @@ def _phantom(key: Array, shape: tuple[int, int], outline: Any) -> Array:
 
 
 def inside(image: Any) -> np.ndarray:
-    """The object: where the image is over a tenth of its 99th percentile, and what that encloses."""
+    """The object: what is over a tenth of the 99th percentile, and all that it encloses."""
     from scipy.ndimage import binary_fill_holes
 
     size = np.abs(np.asarray(image))

@@ -73,7 +73,11 @@ class CoilConvolution:
                 image = jnp.fft.ifft(jnp.fft.ifft(spectrum)[:, :rows].T)[:, :columns]
             return total + coil[0].conj() * image, None
 
-        image = lax.scan(add, jnp.zeros_like(self.maps[0] * x * self.response[0, 0, 0]), (self.maps, self.response))[0]
+        image = lax.scan(
+            add,
+            jnp.zeros_like(self.maps[0] * x * self.response[0, 0, 0]),
+            (self.maps, self.response),
+        )[0]
         return image if self.is_complex else image.real
 
 
@@ -152,7 +156,9 @@ class NonCartesian(Coils):
     def _kernel(self, weight: Array) -> Array:
         """Lag 0 first. The lag of half the grid joins no two pixels, and has no partner."""
         grid = tuple(2 * next_fast_len(n) for n in self.shape)
-        kernel = self._sum(weight.ravel(), grid, to_points=False).conj().at[0].set(0).at[:, 0].set(0)
+        kernel = (
+            self._sum(weight.ravel(), grid, to_points=False).conj().at[0].set(0).at[:, 0].set(0)
+        )
         return jnp.fft.ifftshift(kernel) / math.sqrt(math.prod(self.shape))
 
     def _sum(self, values: Array, shape: tuple[int, ...], to_points: bool) -> Array:
@@ -191,7 +197,9 @@ def checked_mask(mask: Any, shape: tuple[int, ...]) -> Any:
 
 def checked_trajectory(trajectory: Any) -> Any:
     if np.ndim(trajectory) < 2 or np.shape(trajectory)[-1] != 2 or np.iscomplexobj(trajectory):
-        raise ValueError(f"the trajectory must be real, of shape (..., 2), not {np.shape(trajectory)}")
+        raise ValueError(
+            f"the trajectory must be real, of shape (..., 2), not {np.shape(trajectory)}"
+        )
     if is_traced(trajectory):
         return trajectory
     trajectory = np.asarray(trajectory, float)

@@ -67,6 +67,8 @@ def _top_vectors(matrices: np.ndarray, start: np.ndarray) -> np.ndarray:
 def with_phase(maps: np.ndarray, block: np.ndarray) -> np.ndarray:
     """The maps times the phase of a blurred image, so that what they leave is nearly real."""
     pairs = zip(maps.shape[1:], block.shape[1:], strict=True)
-    down, across = (waves(n, k) * np.cos(np.pi * (np.arange(k) - k // 2) / (k + 1)) ** 2 for n, k in pairs)
+    down, across = (
+        waves(n, k) * np.cos(np.pi * (np.arange(k) - k // 2) / (k + 1)) ** 2 for n, k in pairs
+    )
     blurred = np.sum(maps.conj() * (down @ block @ across.T), axis=0)
     return (maps * np.exp(1j * np.angle(blurred))).astype(np.complex64)

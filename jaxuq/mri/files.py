@@ -91,7 +91,9 @@ def _from_ismrmrd(path: Path, group: str, which: dict[str, int]) -> Scan:
     with ismrmrd.Dataset(str(path), group, mode="r") as dataset:
         encoding = _encoding(dataset.read_xml_header())
         heads = dataset._dataset["data"].fields("head")[:]
-        has = lambda name: heads["flags"] >> np.uint64(getattr(ismrmrd, f"ACQ_IS_{name}") - 1) & 1 == 1
+        has = lambda name: (
+            heads["flags"] >> np.uint64(getattr(ismrmrd, f"ACQ_IS_{name}") - 1) & 1 == 1
+        )
         is_noise = has("NOISE_MEASUREMENT")
         wanted = ~np.any([is_noise, *map(has, NOT_IMAGING.split())], axis=0)
         wanted &= heads["encoding_space_ref"] == 0
@@ -101,7 +103,9 @@ def _from_ismrmrd(path: Path, group: str, which: dict[str, int]) -> Scan:
             wanted &= heads["idx"][name] == _choose(name, heads["idx"][name][wanted], which)
         if heads["idx"]["kspace_encode_step_2"][wanted].any() or has("REVERSE")[wanted].any():
             raise ValueError("3-D and echo-planar scans are not supported")
-        lines, quiet = ([*map(dataset.read_acquisition, np.flatnonzero(m))] for m in (wanted, is_noise))
+        lines, quiet = (
+            [*map(dataset.read_acquisition, np.flatnonzero(m))] for m in (wanted, is_noise)
+        )
     if encoding.trajectory.value == "cartesian":
         scan, averages = _on_grid(lines, encoding)
     else:

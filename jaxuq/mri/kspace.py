@@ -7,8 +7,9 @@ import numpy as np
 
 from jaxuq.core.arrays import as_shape, require_plane, require_shape
 from jaxuq.core.pytree import is_traced, require_positive
-from jaxuq.mri.coils import Cartesian, NonCartesian, checked_maps, checked_mask, checked_trajectory
+from jaxuq.medical.misfit import allowing_for_misfit
 from jaxuq.mri.calibration_block import gridded_block, sampled_block
+from jaxuq.mri.coils import Cartesian, NonCartesian, checked_maps, checked_mask, checked_trajectory
 from jaxuq.mri.espirit import espirit, with_phase
 from jaxuq.mri.noise import estimate_sigma, whitening
 from jaxuq.observations.measurements import Measurements
@@ -38,7 +39,7 @@ def observe(
         mask: What was sampled; it broadcasts against (y, x). By default all that is not zero.
         maps: (coil, y, x). By default from ESPIRiT.
         sigma: The SD of each real component, for all coils or each. By default from `noise`, or
-            else from the edge of k-space.
+            else from the edge of k-space, and raised if no image fits the data to that.
         trajectory: (..., 2), with coordinate i for the image's axis i, in `units`: one of `UNITS`.
         shape: The image's, for a trajectory without maps.
         noise: Samples (coil, ...) of noise alone, by which the coils are whitened.
@@ -63,7 +64,7 @@ def observe(
             raise ValueError(f"the noise has {len(matrix)} coils, and k-space {len(kspace)}")
         kspace, sigma = np.tensordot(matrix, kspace, 1), np.sqrt(np.mean(np.abs(noise) ** 2) / 2)
         maps = None if maps is None else np.tensordot(matrix, maps, 1)
-    if sigma is None:
+    if is_estimated := sigma is None:
         sigma = _sigma(kspace, mask, trajectory)
     require_positive(sigma=sigma)
     if np.size(sigma) not in (1, len(kspace)):
@@ -78,7 +79,8 @@ def observe(
     else:
         operator = NonCartesian(maps, trajectory, real=real)
     prior = EdgePrior(support=jnp.any(operator.maps != 0, axis=0))
-    return Measurements(operator, kspace, weight, nonnegative=real, prior=prior)
+    obs = Measurements(operator, kspace, weight, nonnegative=real, prior=prior)
+    return allowing_for_misfit(obs)[0] if is_estimated else obs
 
 
 def _with_coil_axis(kspace: Any, samples: int, layout: str) -> Any:
@@ -96,7 +98,9 @@ def _on_grid(kspace: Any, mask: Any, shape: Any) -> tuple[Any, Any, Any]:
     if len(kspace) > max(kspace.shape[1], 64) and len(kspace) > kspace.shape[2]:
         raise ValueError(f"k-space of {kspace.shape} has its coils last; move them first")
     if shape is not None and tuple(shape) != kspace.shape[1:]:
-        raise ValueError(f"Cartesian k-space sets the image's shape, {kspace.shape[1:]}, not {shape}")
+        raise ValueError(
+            f"Cartesian k-space sets the image's shape, {kspace.shape[1:]}, not {shape}"
+        )
     mask = checked_mask((kspace != 0).any(axis=0) if mask is None else mask, kspace.shape[1:])
     return (jnp if is_traced(kspace, mask) else np).where(mask, kspace, 0), mask, kspace.shape[1:]
 
@@ -108,7 +112,9 @@ def _image_shape(maps: Any, shape: Any) -> Any:
     return shape
 
 
-def _on_trajectory(kspace: Any, mask: Any, trajectory: Any, units: str, shape: Any) -> tuple[Any, Any]:
+def _on_trajectory(
+    kspace: Any, mask: Any, trajectory: Any, units: str, shape: Any
+) -> tuple[Any, Any]:
     if mask is not None:
         raise ValueError("give a mask or a trajectory, not both")
     if units not in UNITS:
@@ -133,16 +139,23 @@ def _sigma(kspace: np.ndarray, mask: Any, trajectory: Any) -> float:
     return estimate_sigma(kspace.reshape(len(kspace), -1), np.hypot(*trajectory.reshape(-1, 2).T))
 
 
-def _maps(kspace: np.ndarray, mask: Any, trajectory: Any, shape: Any, sigma: float, real: bool) -> Any:
+def _maps(
+    kspace: np.ndarray, mask: Any, trajectory: Any, shape: Any, sigma: float, real: bool
+) -> Any:
     maps = np.ones((1, *shape), np.complex64)
     if len(kspace) == 1 and not real:
         return maps
     if trajectory is None:
         block, echo = sampled_block(kspace, mask)
     else:
-        block, echo = gridded_block(kspace.reshape(len(kspace), -1), trajectory.reshape(-1, 2), shape)
+        block, echo = gridded_block(
+            kspace.reshape(len(kspace), -1), trajectory.reshape(-1, 2), shape
+        )
     if len(kspace) > 1:
         maps = espirit(block, shape, sigma)
     # An echo away from the centre is a ramp of phase, which a prior would take for structure.
-    down, across = (np.exp(2j * np.pi * k * (np.arange(n) - n // 2) / n) for k, n in zip(echo, shape, strict=True))
+    down, across = (
+        np.exp(2j * np.pi * k * (np.arange(n) - n // 2) / n)
+        for k, n in zip(echo, shape, strict=True)
+    )
     return (with_phase(maps, block) if real else maps) * np.outer(down, across)

@@ -37,7 +37,9 @@ def _plan(shape: Any, acceleration: float, centre: float, axes: int) -> tuple[An
     """The shape, which lines or samples are central, and how many more are needed."""
     require_plane(shape := as_shape(shape), "a mask")
     if not (1 <= acceleration < np.inf and 0 <= centre <= 1):
-        raise ValueError(f"need acceleration >= 1 and centre in [0, 1], not {acceleration}, {centre}")
+        raise ValueError(
+            f"need acceleration >= 1 and centre in [0, 1], not {acceleration}, {centre}"
+        )
     is_central = np.zeros(shape[-axes:], bool)
     widths = ((n, round(centre * n)) for n in is_central.shape)
     is_central[tuple(slice(n // 2 - w // 2, n // 2 - w // 2 + w) for n, w in widths)] = True

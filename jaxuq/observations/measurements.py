@@ -11,7 +11,14 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxuq.core.arrays import divide, dot, require_shape, rms, root, vary_like, white_noise
-from jaxuq.core.protocols import CompressibleOperator, FourierOperator, Operator, SpectralOperator, is_linear, require_linear
+from jaxuq.core.protocols import (
+    CompressibleOperator,
+    FourierOperator,
+    Operator,
+    SpectralOperator,
+    is_linear,
+    require_linear,
+)
 from jaxuq.core.pytree import assign, is_traced, pytree, replace, static
 from jaxuq.observations.compressed import Compressed, NoiseBank
 from jaxuq.operators.convolution import Convolution, circulant_spectrum
@@ -164,7 +171,7 @@ class Measurements:
         )
 
     @jax.jit
-    def anchor(self, compressed: Compressed, image: Array) -> Compressed:
+    def anchor(self, compressed: Compressed, image: Array | None) -> Compressed:
         """A major cycle: these data about `image`, with the kernel and bank of `compressed`.
 
         That must come from the same operator, and the same weights up to one factor.
@@ -259,7 +266,9 @@ def _noise(operator: Operator, precision: Array) -> Array:
 
     def response(key: Array) -> Array:
         signs = jax.random.rademacher(key, operator.shape, precision.dtype)
-        return rms(precision / unit * operator.forward(signs + 0j if _is_complex(operator) else signs))
+        return rms(
+            precision / unit * operator.forward(signs + 0j if _is_complex(operator) else signs)
+        )
 
     per_pixel = math.sqrt(precision.size / math.prod(operator.shape))
     return 1 / (per_pixel * rms(lax.map(response, _probe_keys())) * unit)

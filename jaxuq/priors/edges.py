@@ -13,8 +13,9 @@ from jaxuq.core.pytree import pytree, replace, require_positive
 from jaxuq.priors.stencils import GRADIENT, correlate, gather
 
 # The slope and the knee in units of the noise, at a brightness of 30, and their powers of it.
-SLOPE, SLOPE_POWER = 0.4, -0.3
-KNEE, KNEE_POWER = 0.2, 0.5
+# They were fitted to phantoms and a photograph, through simulated MRI and CT.
+SLOPE, SLOPE_POWER = 0.3, -0.5
+KNEE, KNEE_POWER = 0.3, 0.4
 
 
 @pytree

@@ -135,5 +135,3 @@ def _band_powers(shape: Shape) -> list[Array]:
         powers.append(smooth**2 * ((a + b) ** 2 + (BRIGHTNESS * (1 - a) * (1 - b)) ** 2))
         smooth *= (1 - a) * (1 - b)
     return [*powers, smooth**2]
-
-

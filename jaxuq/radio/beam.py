@@ -9,8 +9,8 @@ import numpy as np
 from scipy import ndimage, optimize
 from scipy.fft import next_fast_len
 
-from jaxuq.operators.convolution import Convolution
 from jaxuq.core.angles import format_angle, radians
+from jaxuq.operators.convolution import Convolution
 
 FWHM = math.sqrt(8 * math.log(2))  # of a Gaussian of SD 1
 MAIN_LOBE = 0.35  # the fit takes the PSF above this

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxuq.core.arrays import as_shape
 from jaxuq.core.angles import radians
+from jaxuq.core.arrays import as_shape
 from jaxuq.radio.visibilities import Visibilities
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import psutil
 
+from jaxuq.core.angles import radians
 from jaxuq.observations.measurements import Measurements
 from jaxuq.operators.nufft import NUFFT
-from jaxuq.core.angles import radians
 from jaxuq.radio.visibilities import Visibilities
 
 SIZES = (256, 384, 512, 768, 1024)  # tried in turn, while there is emission outside

@@ -10,18 +10,17 @@ from typing import Any
 import jax
 import numpy as np
 import psutil
-from jax import Array
 
 from jaxuq.calibrated_image import random_key, require_alpha
 from jaxuq.calibration.rules import CRC, RCPS, images_needed
+from jaxuq.core.angles import format_angle
 from jaxuq.core.arrays import require_count
 from jaxuq.core.protocols import Rule
 from jaxuq.core.pytree import replace
 from jaxuq.core.status import MethodFailed
 from jaxuq.defaults import default_prior
-from jaxuq.operators.convolution import Convolution
 from jaxuq.observations.measurements import Measurements
-from jaxuq.core.angles import format_angle
+from jaxuq.operators.convolution import Convolution
 from jaxuq.radio.beam import Beam, briggs_weights
 from jaxuq.radio.fits_skies import read_skies
 from jaxuq.radio.fluxes import Apertures, flux_table

@@ -58,9 +58,7 @@ class Calibration:
 
     def measure(self, method: Any, raw: Any) -> tuple[Array, Array]:
         assert self.apertures is not None
-        return self.apertures.measure(
-            _restored(method.target, raw), self.fit.compressed.noise
-        )
+        return self.apertures.measure(_restored(method.target, raw), self.fit.compressed.noise)
 
     def _on(self, population: Population, method: Any, raw: Any) -> Outcome:
         obs, features, scores = self.fit.compressed, [], []

@@ -12,9 +12,9 @@ from typing import Any, cast
 import numpy as np
 
 from jaxuq.calibration.calibrated import BandScales, Calibrated, named_bands
+from jaxuq.core.angles import format_angle
 from jaxuq.core.files import check_folder, staged
 from jaxuq.observations.measurements import Measurements
-from jaxuq.core.angles import format_angle
 from jaxuq.radio.beam import Beam
 from jaxuq.radio.fluxes import is_our_table
 from jaxuq.radio.job_calibration import ALARM
@@ -66,7 +66,9 @@ class SkyImage:
     warnings: tuple[str, ...]
     visibilities: Visibilities
     truth: np.ndarray | None = None  # Jy/pixel, if the observation was simulated
-    samples: np.ndarray | None = None  # uncalibrated draws of the restored sky, if they were asked for
+    samples: np.ndarray | None = (
+        None  # uncalibrated draws of the restored sky, if they were asked for
+    )
     fallback: str | None = None  # why `method` is not the one that was asked for
     drift: tuple[float, ...] = ()  # p-values: for the first skies, and if that is small, wider ones
     fluxes: Any = None  # an astropy Table, if there were regions

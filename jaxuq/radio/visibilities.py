@@ -5,11 +5,11 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from jaxuq.core.angles import format_angle, radians
 from jaxuq.core.arrays import as_shape
 from jaxuq.core.pytree import assign, is_traced, pytree, static
 from jaxuq.observations.measurements import Measurements
 from jaxuq.operators.nufft import NUFFT
-from jaxuq.core.angles import format_angle, radians
 from jaxuq.radio.header import Header
 
 MAX_W_PHASE = 0.1  # radians, at the image's corner

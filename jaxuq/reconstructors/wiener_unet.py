@@ -36,7 +36,9 @@ class Wiener(NamedTuple):
         precision = prior.adapt(obs).curvature(obs.shape)
         radius2 = sum(k**2 for k in frequencies(obs.shape))
         # Without the largest scales, which would make it depend on the size of the field.
-        bands = [jnp.exp(-((2 * np.pi * b) ** 2) * radius2) * radius2 / (radius2 + 1e-4) for b in BLURS]
+        bands = [
+            jnp.exp(-((2 * np.pi * b) ** 2) * radius2) * radius2 / (radius2 + 1e-4) for b in BLURS
+        ]
         return cls(obs, precision, jnp.sqrt(jnp.mean(jnp.stack(bands) / precision, axis=(1, 2))))
 
     @property
@@ -95,7 +97,11 @@ class WienerUNet(Learned):
 
         shape = self.context(4 * jnp.log(wiener.sds[1:] / unit) - np.array([1.3, -2], np.float32))
         features = self.unet(self.enter(jnp.concatenate(inputs, axis=-1)) + shape, add_band)
-        return linear + unit * unfold(0.3 * self.leave(features), obs.shape)[..., 0], features, wiener
+        return (
+            linear + unit * unfold(0.3 * self.leave(features), obs.shape)[..., 0],
+            features,
+            wiener,
+        )
 
 
 def _depth(obs: Observation) -> Array:

@@ -10,9 +10,8 @@ from jax import Array, lax
 
 from jaxuq.core.arrays import dot, filter_image, require_count, vary_like
 from jaxuq.core.progress import report
-from jaxuq.core.protocols import Observation, Prior, dirty_image
+from jaxuq.core.protocols import Observation, Prior, dirty_image, require_real
 from jaxuq.core.pytree import is_traced, pytree, replace
-from jaxuq.core.protocols import require_real
 from jaxuq.core.status import Status
 from jaxuq.priors.lines import rise
 from jaxuq.reconstructors.map import MAP

@@ -42,7 +42,7 @@ def problem():
 def test_each_is_small_and_has_a_card(name):
     assert len((resources.files("jaxuq") / "weights" / f"{name}.jaxuq").read_bytes()) < 5e6
     card = str(uq.pretrained(name).trained)
-    assert name in card and "simulated" in card and "minutes" in card and "peak over" in card
+    assert name in card and "Trained" in card and "minutes" in card and "peak over" in card
 
 
 @pytest.mark.parametrize("name", RECONSTRUCTORS)

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxuq.core.arrays import as_shape, filter_image, require_count, rms, vary_like
 from jaxuq.core.backend import map_images
 from jaxuq.core.progress import report
-from jaxuq.core.protocols import Denoiser, Observation, dirty_image
+from jaxuq.core.protocols import Denoiser, Observation, dirty_image, require_linear, require_real
 from jaxuq.core.pytree import (
     as_pytree,
     assign,
@@ -22,7 +22,6 @@ from jaxuq.core.pytree import (
     static,
 )
 from jaxuq.core.results import Draws
-from jaxuq.core.protocols import require_linear, require_real
 from jaxuq.core.status import Status
 from jaxuq.core.trained import Trained
 from jaxuq.reconstructors.plug_and_play import prepared

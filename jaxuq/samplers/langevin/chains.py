@@ -119,7 +119,9 @@ class Langevin:
 
         def half(carry: Any, indices: Array) -> tuple[Any, Any]:
             zero = jnp.zeros((self.chains, 2, *start.shape), start.dtype)
-            empty = vary_like(Moments(obs.noise, jnp.zeros((), zero.real.dtype), zero, zero.real), carry)
+            empty = vary_like(
+                Moments(obs.noise, jnp.zeros((), zero.real.dtype), zero, zero.real), carry
+            )
             (states, moments, histogram), images = lax.scan(
                 keep, (carry[0], empty, carry[1]), indices
             )
