@@ -13,4 +13,5 @@ SYMMETRIES = (Rotate(8.0), Flip(), Turn())
 def image(obs: Measurements, **options: Any) -> Slice:
     """The slice that `observe` describes, with calibrated bounds. See `calibrated_slice`."""
     pixel = float(getattr(getattr(obs, "operator", None), "pixel", 1))
-    return calibrated_slice(obs, SYMMETRIES, **{"pixel": (pixel, pixel)} | options)
+    options.setdefault("pixel", (pixel, pixel))
+    return calibrated_slice(obs, SYMMETRIES, **options)

@@ -90,7 +90,7 @@ def _column(table: Table, role: str, name: str | None) -> np.ndarray:
             f"the column {matches[0]} is not plain numbers; write decimals with a point, and "
             "angles in degrees"
         )
-    values = np.ma.filled(np.ma.asarray(column, float), np.nan)
+    values: Any = np.ma.filled(np.ma.asarray(column, float), np.nan)
     is_angle = (
         role in ("ra", "dec") and column.unit is not None and column.unit.is_equivalent("deg")
     )

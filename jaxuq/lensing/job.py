@@ -134,7 +134,7 @@ def mass_map(
         raw = bars(image_key, obs)
     raw.status.check()
     if truths is None:
-        maps = matching_maps(truth_key, obs, pixel, count)
+        maps: list[Any] = matching_maps(truth_key, obs, pixel, count)
     else:
         maps = [np.pad(truth, margins, "symmetric") for truth in _checked(truths, mask.shape)]
     level = float(np.std(np.asarray(raw.center)[window][mask]) / obs.noise)
@@ -157,8 +157,10 @@ def mass_map(
             f"WARNING: the B mode has {ratio:.0%} of the E mode's signal. Suspect the sign of the "
             "second component, or systematics; the intervals do not allow for either."
         )
-    shared = *crop(found.center, found.lower, found.upper), alpha, calibrated, obs, tuple(notes)
-    return MassMap(*shared, mask, *crop(*kaiser_squires(obs)), window, pixel, wcs, method)  # type: ignore[call-arg]
+    image, lower, upper = crop(found.center, found.lower, found.upper)
+    e, b = crop(*kaiser_squires(obs))
+    shared = image, lower, upper, alpha, calibrated, obs, tuple(notes)
+    return MassMap(*shared, mask, e, b, window, pixel, wcs, method)
 
 
 def matching_maps(key: Array, obs: Measurements, pixel: Any, count: int) -> list[Array]:

@@ -63,7 +63,7 @@ class Surveys:
         return obs.simulate(keys[7], truth), truth
 
 
-def _between(low: float, high: float, share: Array) -> Array:
+def _between(low: float, high: float, share: Any) -> Any:
     return low * (high / low) ** share
 
 
@@ -118,7 +118,8 @@ def _with_typical_spectrum(image: np.ndarray, pixel: float) -> np.ndarray:
 
 
 def _examples(_: Any, stage: Stage, data: Any) -> Surveys:
-    return Surveys(*map(jnp.asarray, n_body_pieces(data)), (stage.size, stage.size))
+    maps, pixels = map(jnp.asarray, n_body_pieces(data))
+    return Surveys(maps, pixels, (stage.size, stage.size))
 
 
 def _squared_error(model: WienerUNet, _: Array, example: tuple[Measurements, Array]) -> Array:

@@ -103,9 +103,9 @@ def calibrated_slice(
         progress=progress,
     )
     bars = calibrated.adjustment(raw, obs.noise)
-    images = (np.asarray(values) for values in (bars.center, bars.lower, bars.upper))
+    image, lower, upper = map(np.asarray, (bars.center, bars.lower, bars.upper))
     notes = RESEARCH, *[UNLIKE] * (truths is None), *[MISFIT.format(misfit)] * (misfit > 1)
-    return Slice(*images, alpha, calibrated, obs, notes, pixel)  # type: ignore[call-arg]
+    return Slice(image, lower, upper, alpha, calibrated, obs, notes, pixel)
 
 
 def _phantoms(key: Array, estimate: np.ndarray, count: int) -> list[np.ndarray]:

@@ -58,7 +58,10 @@ class CoilConvolution:
     maps: Array
     response: Array
     is_complex: bool = static()
-    shape = Coils.shape
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.maps.shape[1:]
 
     @jax.jit
     def __call__(self, x: Array) -> Array:

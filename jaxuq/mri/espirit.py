@@ -42,7 +42,7 @@ def espirit(block: Any, shape: Any, sigma: float = 0.0) -> np.ndarray:
     rows = [_top_vectors(np.tensordot(row, by_column, 1), principal) for row in down]
     if not np.any(rows):
         raise ValueError("ESPIRiT found no object; is k-space centred, and the noise as given?")
-    return np.ascontiguousarray(np.moveaxis(rows, -1, 0))
+    return np.ascontiguousarray(np.moveaxis(np.array(rows), -1, 0))
 
 
 def _summed_by_lag(projector: np.ndarray) -> np.ndarray:

@@ -17,5 +17,5 @@ def image(source: Measurements | Scan, **options: Any) -> Slice:
     The options are those of `calibrated_slice`.
     """
     if isinstance(source, Scan):
-        source, options = source.observe(), {"pixel": source.pixel} | options
+        return image(source.observe(), **{"pixel": source.pixel} | options)
     return calibrated_slice(source, SYMMETRIES, **options)

@@ -27,7 +27,7 @@ def observe(
     *,
     trajectory: Any = None,
     units: str = UNITS[0],
-    shape: tuple[int, int] | None = None,
+    shape: Any = None,
     noise: Any = None,
     real: bool = False,
 ) -> Measurements:
