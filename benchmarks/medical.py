@@ -44,7 +44,7 @@ INSTRUMENTS = {
 # Steps, passes, and the first and last learning rates.
 STAGES = {
     "mri": ((1500, 3, 3e-3, 2e-3), (3000, 6, 2e-3, 0)),
-    "ct": ((1500, 3, 3e-3, 2e-3), (1800, 6, 2e-3, 0)),
+    "ct": ((1500, 3, 3e-3, 2e-3), (1000, 6, 2e-3, 0)),
 }
 
 

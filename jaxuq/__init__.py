@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jaxuq import metrics, networks, targets
+from jaxuq import metrics, networks, parallel, targets
 from jaxuq.calibrated_image import CalibratedImage
 from jaxuq.calibration.calibrate import calibrate
 from jaxuq.calibration.calibrated import BandOffsets, BandScales, Calibrated, Guarantee
@@ -44,12 +44,14 @@ from jaxuq.intervals.learned import LearnedBars
 from jaxuq.intervals.summaries import Quantiles, Spread
 from jaxuq.observations.compressed import Compressed
 from jaxuq.observations.measurements import Measurements
+from jaxuq.operators.attenuated import Attenuated
 from jaxuq.operators.blur import Blur
 from jaxuq.operators.inpainting import Inpainting
 from jaxuq.operators.linear import Linear
 from jaxuq.operators.masked_fourier import MaskedFourier
 from jaxuq.operators.nonlinear import Nonlinear
 from jaxuq.operators.nufft import NUFFT
+from jaxuq.operators.w_stack import WStack
 from jaxuq.priors.edges import EdgePrior
 from jaxuq.priors.gaussian import GaussianPrior
 from jaxuq.priors.input_convex import InputConvexNetwork
@@ -61,6 +63,7 @@ from jaxuq.priors.total_variation import TotalVariation
 from jaxuq.priors.wavelet import WaveletPrior
 from jaxuq.reconstructors.admm import ADMM
 from jaxuq.reconstructors.gunet import GUNet
+from jaxuq.reconstructors.major_cycles import MajorCycles
 from jaxuq.reconstructors.map import MAP
 from jaxuq.reconstructors.plug_and_play import PnP
 from jaxuq.reconstructors.post_processing import PostProcessing
@@ -120,6 +123,7 @@ __all__ = [
     "AcrossDevices",
     "AnalysisPrior",
     "AnnealedLangevin",
+    "Attenuated",
     "Ball",
     "BallScale",
     "BandOffsets",
@@ -158,6 +162,7 @@ __all__ = [
     "Linear",
     "LocalCredible",
     "LocalPrior",
+    "MajorCycles",
     "MaskedFourier",
     "Mean",
     "Measurements",
@@ -207,6 +212,7 @@ __all__ = [
     "UnrolledADMM",
     "UnrolledForwardBackward",
     "Verdict",
+    "WStack",
     "WaveletPrior",
     "WienerGenerator",
     "WienerUNet",
@@ -227,6 +233,7 @@ __all__ = [
     "metrics",
     "mri",
     "networks",
+    "parallel",
     "pixel_errors",
     "pretrained",
     "pytree",

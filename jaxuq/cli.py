@@ -12,6 +12,7 @@ from jaxuq import radio
 from jaxuq.core.files import check_folder
 from jaxuq.core.status import MethodFailed
 from jaxuq.radio.methods import DEFAULT, METHODS
+from jaxuq.radio.reading import read_or_stream
 from jaxuq.radio.sky_image import files
 from jaxuq.shipped import NAMES
 
@@ -32,7 +33,10 @@ Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 
 @app.command()
 def image(
-    file: Annotated[Path, typer.Argument(help="Calibrated visibilities, as UVFITS.")],
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="Calibrated UVFITS, Measurement Sets or UVH5."),
+    ],
     out: Out,
     size: Annotated[int | None, typer.Option(help="Pixels a side.  [default: automatic]")] = None,
     cell: Annotated[
@@ -52,6 +56,24 @@ def image(
         typer.Option(help="FITS file or folder of skies to calibrate on; may be repeated."),
     ] = None,
     field: Annotated[str | None, typer.Option(help="Source to image, by name or number.")] = None,
+    column: Annotated[
+        str | None, typer.Option(help="Of a Measurement Set.  [default: CORRECTED_DATA or DATA]")
+    ] = None,
+    windows: Annotated[str | None, typer.Option(help="Spectral windows, such as 0,2.")] = None,
+    channels: Annotated[
+        str | None, typer.Option(help="Of each window, such as 4:60, without the last.")
+    ] = None,
+    center: Annotated[
+        str | None,
+        typer.Option(metavar="RA,DEC", help="Such as 12h30m49s,12d23m28s.  [default: the field's]"),
+    ] = None,
+    primary_beam: Annotated[
+        str | None, typer.Option(help="Its width, such as 1deg, or the dish's, such as 13.5m.")
+    ] = None,
+    spectral_index: Annotated[float, typer.Option(help="Of the whole sky, to correct for.")] = 0.0,
+    gain_error: Annotated[
+        float, typer.Option(help="Rms error of the antennas' gains to allow for, such as 0.02.")
+    ] = 0.0,
     samples: Annotated[int, typer.Option(metavar="K", help="Also write a cube of K draws.")] = 0,
     regions: Annotated[
         Path | None,
@@ -64,9 +86,9 @@ def image(
     overwrite: Overwrite = False,
     quiet: Quiet = False,
 ) -> None:
-    """Image a visibility file, with calibrated error bars."""
+    """Image visibility files, with calibrated error bars."""
     job = lambda: radio.image(
-        radio.read(file, field=field),
+        read_or_stream(paths, field=field, column=column, windows=windows, channels=channels),
         size=size,
         cell=cell,
         alpha=alpha,
@@ -76,11 +98,22 @@ def image(
         skies=skies or None,
         samples=samples,
         regions=regions,
+        center=center,
+        primary_beam=primary_beam,
+        spectral_index=spectral_index,
+        gain_error=gain_error,
         trust_weights=trust_weights,
         seed=seed,
         progress=not quiet,
     )
-    _run(job, out, overwrite, files(samples > 0, regions is not None))
+    _run(job, out, overwrite, files(samples > 0, regions is not None, primary_beam is not None))
+
+
+@app.command()
+def info(file: Annotated[Path, typer.Argument(help="UVFITS, a Measurement Set or UVH5.")]) -> None:
+    """Say what a visibility file holds."""
+    with _plain_errors():
+        typer.echo(radio.info(file))
 
 
 @app.command()

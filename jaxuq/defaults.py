@@ -7,11 +7,13 @@ import jax
 from jaxuq.core.protocols import Observation
 from jaxuq.core.pytree import is_traced
 from jaxuq.core.results import Estimate
-from jaxuq.observations.measurements import Measurements
 from jaxuq.priors.multiscale import MultiscalePrior
 from jaxuq.priors.positive import Positive
 from jaxuq.priors.wavelet import WaveletPrior
+from jaxuq.reconstructors.major_cycles import MajorCycles
 from jaxuq.reconstructors.map import MAP
+
+CYCLE_STEPS = 60
 
 
 def default_prior(obs: Observation) -> Any:
@@ -21,23 +23,26 @@ def default_prior(obs: Observation) -> Any:
     return Positive(prior) if getattr(obs, "nonnegative", False) else prior
 
 
-def reconstruct(obs: Observation) -> Estimate:
+def reconstruct(obs: Any) -> Estimate:
     """The MAP image under the observation's own prior, or else a multiscale one for radio skies.
 
     It is positive if the observation says that it is.
 
     Fourier measurements are compressed first, and anchored again at a rough image, so the answer
-    keeps its digits at any dynamic range.
+    keeps its digits at any dynamic range. A wide field takes a few major cycles.
 
     Raises:
         MethodFailed: The solver failed. Under a JAX transformation only the status says so.
     """
     prior, start = default_prior(obs), None
-    if isinstance(obs, Measurements) and obs.is_compressible:
-        compressed = obs.compress()
-        start = MAP(prior, tolerance=0, max_steps=50)(compressed).image
-        obs = obs.anchor(compressed, jax.lax.stop_gradient(start))
-    estimate = MAP(prior)(obs, start)
+    compressed = obs.compress() if getattr(obs, "is_compressible", False) else obs
+    if getattr(compressed, "has_approximation", False):
+        estimate = MajorCycles(MAP(prior, tolerance=0, max_steps=CYCLE_STEPS))(compressed)
+    else:
+        if compressed is not obs:
+            start = MAP(prior, tolerance=0, max_steps=50)(compressed).image
+            compressed = obs.anchor(compressed, jax.lax.stop_gradient(start))
+        estimate = MAP(prior)(compressed, start)
     if not is_traced(estimate):
         estimate.status.check()
     return estimate

@@ -39,6 +39,7 @@ def calibrate(
     watch: Callable[[Case], Any] | None = None,
     population: str = "the calibration images",
     progress: bool = False,
+    devices: Sequence[Any] | None = None,
 ) -> Calibrated:
     """Scale `method`'s widths so that they cover images like `truths` as often as `rule` asks.
 
@@ -65,13 +66,21 @@ def calibrate(
         watch: Called with each `Case`, on any thread and in any order.
         population: What the truths are, for the guarantee's text.
         progress: Show a progress bar.
+        devices: Local ones, which take the images in turn.
 
     Raises:
         ValueError: There are too few images for the rule; the message says how many it needs.
         MethodFailed: The method failed, or had zero width, too often for any scale to do.
     """
     cases = Simulations(
-        key, method, obs, truths, target=target, simulate=simulate, progress=progress
+        key,
+        method,
+        obs,
+        truths,
+        target=target,
+        simulate=simulate,
+        progress=progress,
+        devices=devices,
     )
     options = bands, source, adjustment, subjects, weights, population, watch, inside
     found, guarantee = fit_adjustment(cases, rule, *options)

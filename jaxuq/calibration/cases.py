@@ -4,7 +4,7 @@ import collections
 import contextlib
 import inspect
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -35,6 +35,7 @@ class Cases:
     shape: Shape
     progress: bool = False
     is_double: bool = False  # whether it holds float64, which JAX would round
+    devices: Sequence[Any] = (None,)
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -43,10 +44,12 @@ class Cases:
         """`function(index, case)` of each in order, on several threads."""
 
         def one(job: tuple[int, Any]) -> Any:
-            with jax.enable_x64(True) if self.is_double else contextlib.nullcontext():
+            precision = jax.enable_x64(True) if self.is_double else contextlib.nullcontext()
+            with precision, jax.default_device(self.devices[job[0] % len(self.devices)]):
                 return function(job[0], self._case(*job))
 
-        results = _in_parallel(one, enumerate(self._sources()), workers(self.shape))
+        threads = workers(self.shape) * len(self.devices)
+        results = _in_parallel(one, enumerate(self._sources()), threads)
         return iter(
             tqdm(results, "calibrating", len(self), unit="image", disable=not self.progress)
         )
@@ -74,7 +77,9 @@ class Simulations(Cases):
         target: Callable[[Array], Array] | None = None,
         simulate: Simulate | None = None,
         progress: bool = False,
+        devices: Sequence[Any] | None = None,
     ) -> None:
+        self.devices = devices or self.devices
         self.target = as_pytree(_target_of(method, target))
         self.key, self.method, self.obs, self.truths = key, method, obs, truths
         self.simulate, self.shape, self.progress = simulate, obs.shape, progress

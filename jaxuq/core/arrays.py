@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxuq.core.slabs import ROWS, filter_slabs, slab_count
+
 
 def as_shape(shape: Any, name: str = "shape") -> tuple[int, ...]:
     """A tuple of positive Python integers, or an error."""
@@ -84,6 +86,9 @@ def filter_image(x: Array, response: Array) -> Array:
 
     For a real image it must be symmetric, and may be laid out as `rfftn`.
     """
+    if slab_count() > 1 and jnp.shape(response) == x.shape:
+        filtered = filter_slabs(x, response)
+        return filtered if jnp.iscomplexobj(x) else filtered.real
     if jnp.iscomplexobj(x):
         return jnp.fft.ifftn(jnp.fft.fftn(x) * response)
     return jnp.fft.irfftn(jnp.fft.rfftn(x) * response[..., : x.shape[-1] // 2 + 1], x.shape)
@@ -91,7 +96,11 @@ def filter_image(x: Array, response: Array) -> Array:
 
 def frequencies(shape: tuple[int, ...]) -> list[Array]:
     """Cycles per pixel along each axis, laid out as `fftn` and ready to broadcast."""
-    return list(jnp.meshgrid(*map(jnp.fft.fftfreq, shape), indexing="ij", sparse=True))
+    first, *others = jnp.meshgrid(*map(jnp.fft.fftfreq, shape), indexing="ij", sparse=True)
+    return [
+        lax.with_sharding_constraint(first, jax.P(ROWS)) if slab_count() > 1 else first,
+        *others,
+    ]
 
 
 def window(x: Array, corner: Array, size: tuple[int, ...]) -> tuple[Array, Array]:

@@ -8,9 +8,17 @@ import numpy as np
 from jaxuq.core.pytree import is_traced
 
 
+def require_unmasked(*arrays: Any) -> None:
+    if any(map(np.ma.is_masked, arrays)):
+        raise ValueError(
+            "the mask of a masked array would be lost: fill it, and mask by sigma or mask"
+        )
+
+
 def weights_of(sigma: Any, data: Any) -> Any:
     """1 / sigma^2 in the shape of `data`, and 0 where sigma is 0 or infinite."""
     xp: Any = jnp if is_traced(sigma) else np
+    require_unmasked(sigma, data)
     if np.iscomplexobj(sigma):
         raise ValueError("sigma must be real: it is the SD of each component")
     try:

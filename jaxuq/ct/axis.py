@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import ndimage, optimize
 
+from jaxuq.ct.geometry import checked_angles
+
 EDGE = 0.02  # of the detector at each end, which is air unless the object is too wide
 AIR = 0.1  # of the typical peak
 LEAST_SPAN = np.radians(100)  # under it, a moved axis is too like a moved object to be found
@@ -19,7 +21,9 @@ def find_axis(sinogram: Any, angles: Any, *, fan_step: float = 0.0) -> float:
     object overhangs the detector, it is where opposite rays agree best. If the scan allows neither,
     it is the central column.
     """
-    views, angles = np.asarray(sinogram, float), np.asarray(angles, float)
+    views, angles = np.asarray(sinogram, float), checked_angles(angles)
+    if views.ndim != 2 or len(views) != len(angles) or not np.isfinite(views).all():
+        raise ValueError("the sinogram must be (angle, detector), and hold no NaN or infinity")
     ends = max(1, int(EDGE * views.shape[1]))
     air = views[:, :ends].mean(axis=1), views[:, -ends:].mean(axis=1)
     is_whole = np.percentile(air, 90) < AIR * np.median(views.max(axis=1))

@@ -25,30 +25,32 @@ FADE = 0.2  # radians, over which a short scan hands a line from one view to its
 def fbp(obs: Measurements, window: str = "ramp") -> Array:
     """The image by filtered back-projection, from what `observe` returns.
 
-    Views may be uneven, and a fan may make any part of a turn. `window` is one of `WINDOWS`.
+    Views may be uneven, and a fan may make any part of a turn, and the detector may be offset. `window` is one of `WINDOWS`.
     Samples of zero weight are interpolated along the detector.
     """
     if not isinstance(getattr(obs, "operator", None), ParallelBeam | FanBeam):
         raise TypeError("fbp takes the result of jaxuq.ct.observe")
     if window not in WINDOWS:
         raise ValueError(f"window must be one of {', '.join(WINDOWS)}, not {window!r}")
-    return _back_project(obs.operator, _filtered(obs, jax.tree_util.Partial(WINDOWS[window])))
+    return _back_project(obs, jax.tree_util.Partial(WINDOWS[window]))
 
 
-@jax.jit
-def _filtered(obs: Measurements, window: Any) -> Array:
-    beam, views = obs.operator, jax.vmap(_filled)(obs.data, obs.precision > 0)
+def _filtered(obs: Measurements, window: Any) -> tuple[Array, Array]:
+    """The angles, and each view from a detector's width before its first sample to one after."""
+    beam, is_live = obs.operator, (obs.precision > 0).any(axis=1)
+    live = jnp.where(is_live, jnp.arange(len(is_live)), is_live.argmax())  # repeats share an arc
+    angles, views = beam.angles[live], jax.vmap(_filled)(obs.data, obs.precision > 0)[live]
+    places, fan, gain = jnp.arange(beam.detectors) - beam.axis, 0.0, 1.0
     if isinstance(beam, FanBeam):
-        fan = jnp.arctan((jnp.arange(beam.detectors) - beam.axis) * beam.spacing / beam.detector)
-        views *= jnp.cos(fan) * _shares(beam.angles, fan) * beam.detector / beam.source
-    else:
-        views *= arcs(beam.angles, np.pi)[0][:, None]
+        fan = jnp.arctan(places * beam.spacing / beam.detector)
+        gain = jnp.cos(fan) * beam.detector / beam.source
+    views = jnp.pad(views * gain * _shares(angles, places, fan), [(0, 0), (beam.detectors,) * 2])
     # The ramp is sampled in space, or its mean would be lost.
-    size = next_fast_len(2 * beam.detectors)
+    size = next_fast_len(4 * beam.detectors)
     lags = np.minimum(np.arange(size), size - np.arange(size))
     ramp = np.fft.rfft(np.where(lags == 0, 0.25, -(lags % 2) / (np.pi * np.maximum(lags, 1)) ** 2))
     response = ramp.real.astype(views.dtype) * window(jnp.fft.rfftfreq(size)) / beam.spacing
-    return jnp.fft.irfft(jnp.fft.rfft(views, size) * response, size)[:, : beam.detectors]
+    return angles, jnp.fft.irfft(jnp.fft.rfft(views, size) * response, size)[:, : views.shape[1]]
 
 
 def _filled(view: Array, is_known: Array) -> Array:
@@ -58,21 +60,25 @@ def _filled(view: Array, is_known: Array) -> Array:
     return view[before] + divide(places - before, after - before) * (view[after] - view[before])
 
 
-def _shares(angles: Array, fan: Array) -> Array:
+def _shares(angles: Array, places: Array, fan: Any) -> Array:
     """Each ray's arc, shared smoothly with the opposite ray along its line if that was measured."""
     each, start, length = arcs(angles, 2 * np.pi)
 
-    def presence(angle: Array) -> Array:
-        along = (angle - start) % (2 * np.pi)
-        inside = jnp.clip(jnp.minimum(along, length - along) / FADE, 0, 1)
-        return jnp.where(jnp.isinf(length), 1, jnp.sin(np.pi / 2 * inside) ** 2)
+    fade = lambda share: jnp.sin(np.pi / 2 * jnp.clip(share, 0, 1)) ** 2
+    first, last = places[0] - 0.5, places[-1] + 0.5
 
-    own, opposite = presence(angles[:, None]), presence(angles[:, None] + np.pi - 2 * fan)
-    return each[:, None] * divide(own, own + opposite)
+    def presence(angle: Array, place: Array) -> Array:
+        along = (angle - start) % (2 * np.pi)
+        in_scan = jnp.where(jnp.isinf(length), 1, fade(jnp.minimum(along, length - along) / FADE))
+        return in_scan * fade(jnp.minimum(place - first, last - place) / jnp.minimum(-first, last))
+
+    own = presence(angles[:, None], places)
+    return each[:, None] * divide(own, own + presence(angles[:, None] + np.pi - 2 * fan, -places))
 
 
 @jax.jit
-def _back_project(beam: Any, views: Array) -> Array:
+def _back_project(obs: Measurements, window: Any) -> Array:
+    beam, (angles, views) = obs.operator, _filtered(obs, window)
     rows, columns = beam.shape
     x = beam.pixel * (jnp.arange(columns) - (columns - 1) / 2)
     y = beam.pixel * ((rows - 1) / 2 - jnp.arange(rows))[:, None]
@@ -83,8 +89,8 @@ def _back_project(beam: Any, views: Array) -> Array:
         if isinstance(beam, FanBeam):
             depth = beam.source - x * jnp.sin(angle) + y * jnp.cos(angle)
             place, weight = place * beam.detector / depth, (beam.source / depth) ** 2
-        column = place / beam.spacing + beam.axis
+        column = place / beam.spacing + beam.axis + beam.detectors
         return image + weight * jax.scipy.ndimage.map_coordinates(view, [column], order=1), None
 
     start = vary_like(jnp.zeros(beam.shape, views.dtype), beam, views)
-    return lax.scan(add, start, (beam.angles, views))[0]
+    return lax.scan(add, start, (angles, views))[0]

@@ -167,7 +167,7 @@ def _check_fan(fields: Any, source: float, detector: float, pixel: float, spacin
             f"under the source's {source} from the axis"
         )
     if source <= (radius := pixel * (max(fields["shape"]) + 2) / math.sqrt(2)):
-        raise ValueError(f"the source must be beyond the image, {radius:.4g} from the axis")
+        raise ValueError(f"the source must be beyond the image ({radius:.4g})")
     reach = spacing * (max(fields["axis"], fields["detectors"] - 1 - fields["axis"]) + 0.5)
     if (half := np.degrees(np.arctan(reach / detector))) > WIDEST:
         raise ValueError(f"half the fan spans {half:.0f} degrees, and may span at most {WIDEST}")

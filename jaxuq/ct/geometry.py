@@ -61,13 +61,7 @@ def arcs(angles: Array, period: float) -> tuple[Array, Array, Array]:
     return each, start, jnp.where(is_open, gaps.sum(), jnp.inf)
 
 
-def checked(angles: Any, shape: Any, detectors: int, axis: Any, **lengths: Any) -> dict[str, Any]:
-    """The fields of a `Beam`, or an error that says what is wrong with them."""
-    require_plane(shape := as_shape(shape), "CT")
-    require_count("detectors", detectors)
-    require_positive(**lengths)
-    if max(*shape, detectors) > MAX_WIDTH:
-        raise ValueError(f"the image and the detector may be at most {MAX_WIDTH} pixels wide")
+def checked_angles(angles: Any) -> Any:
     if hasattr(angles, "unit"):
         angles = angles.to_value("rad")
     if np.ndim(angles) != 1 or not len(angles):
@@ -81,7 +75,22 @@ def checked(angles: Any, shape: Any, detectors: int, axis: Any, **lengths: Any) 
                 f"the angles span {span:.4g}, so they look like degrees; give radians, and for "
                 "more than two turns, modulo 2 pi"
             )
+    return angles
+
+
+def checked(angles: Any, shape: Any, detectors: int, axis: Any, **lengths: Any) -> dict[str, Any]:
+    """The fields of a `Beam`, or an error that says what is wrong with them."""
+    require_plane(shape := as_shape(shape), "CT")
+    require_count("detectors", detectors)
+    require_positive(**lengths)
+    if max(*shape, detectors) > MAX_WIDTH:
+        raise ValueError(f"the image and the detector may be at most {MAX_WIDTH} pixels wide")
     axis = (detectors - 1) / 2 if axis is None else axis
     if not is_traced(axis) and not -0.5 <= axis <= detectors - 0.5:
         raise ValueError(f"axis must be a column of the detector, 0 to {detectors - 1}, not {axis}")
-    return {"angles": angles, "shape": shape, "detectors": int(detectors), "axis": axis}
+    return {
+        "angles": checked_angles(angles),
+        "shape": shape,
+        "detectors": int(detectors),
+        "axis": axis,
+    }

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxuq.core.noise import weights_of
+from jaxuq.core.noise import require_unmasked, weights_of
 from jaxuq.core.pytree import is_traced, require_positive
 from jaxuq.ct.axis import find_axis
 from jaxuq.ct.fan_beam import FanBeam
@@ -57,16 +57,22 @@ def observe(
         raise ValueError("give sigma or photons, not both")
     if is_traced(sinogram) and (sigma is None or axis is None):
         raise ValueError("under a JAX transformation nothing is estimated: give sigma and axis")
+    require_unmasked(sinogram, photons)
     count = np.shape(sinogram)[1]
     angles = checked(angles, shape, count, axis)["angles"]
     require_positive(spacing=spacing, source=source, detector=detector)
     weight = _relative_weights(sinogram, photons) if sigma is None else weights_of(sigma, sinogram)
     if not is_traced(sinogram, weight):
         sinogram = _mended(np.asarray(sinogram), np.asarray(weight) > 0)
+        if nonnegative and -sinogram.min() > sinogram.max() and sinogram.mean() < 0:
+            raise ValueError(
+                "the sinogram is mostly negative; give -log(counts / flat), or nonnegative=False"
+            )
     if sigma is None:
         weight = weight / _variance_factor(sinogram, weight)
     if axis is None:
-        axis = find_axis(sinogram, angles, fan_step=spacing / (detector or np.inf))
+        live = np.any(weight, axis=1)
+        axis = find_axis(sinogram[live], angles[live], fan_step=spacing / (detector or np.inf))
     options = {"spacing": spacing, "axis": axis}
     if source is None or detector is None:
         options["pixel"], beam = spacing if pixel is None else pixel, ParallelBeam

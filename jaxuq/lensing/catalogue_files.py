@@ -1,13 +1,18 @@
 """Galaxy catalogues as people save them, through astropy."""
 
+import csv
 import os
+import re
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from astropy import units
-from astropy.io import ascii
+from astropy.io import ascii, fits
 from astropy.table import Table
+from astropy.utils.data import get_readable_fileobj
 
 NAMES = {
     "ra": "ra alpha ra_deg alpha_j2000 raj2000 ra_j2000",
@@ -16,7 +21,8 @@ NAMES = {
     "e2": "e2 e_2 g2 g_2 gamma2 gamma_2 shear2 shear_2",
     "weight": "weight weights w wt",
 }
-SIGNATURES = {b"SIMPLE  =": "fits", b"\x1f\x8b": "fits", b"# %ECSV": "ascii.ecsv"}
+MOST_ABOVE = 2000  # lines before the header
+UNITS = {"": "deg", "degree": "deg", "degrees": "deg", "radians": "rad", "h": "hourangle"}
 
 
 def read_columns(source: Any, chosen: dict[str, str]) -> dict[str, np.ndarray]:
@@ -26,30 +32,62 @@ def read_columns(source: Any, chosen: dict[str, str]) -> dict[str, np.ndarray]:
     if not isinstance(source, str | os.PathLike):
         return _columns(Table(source), chosen)
     try:
-        return _columns(_table(Path(source)), chosen)
+        return _columns(_table(Path(source), chosen), chosen)
     except FileNotFoundError:
         raise
     except (ValueError, OSError) as error:
         raise ValueError(f"{source}: {' '.join(str(error).split())}") from error
 
 
-def _table(path: Path) -> Table:
-    with path.open("rb") as file:
-        start = file.read(16)
-    for signature, kind in SIGNATURES.items():
-        if start.startswith(signature):
-            return Table.read(path, format=kind)
-    lines = [line.rstrip("\r") for line in path.read_text(encoding="utf-8-sig").split("\n")]
-    lines = [line for line in lines if line.strip(" \t,;|")]
-    rows = [line for line in lines if not _is_comment(line)]
+def _table(path: Path, chosen: dict[str, str]) -> Table:
+    places = [set(_names(role, chosen.get(role))) for role in ("ra", "dec")]
+    has_places = lambda names: all(
+        place & {name.strip().lower() for name in names} for place in places
+    )
+    with get_readable_fileobj(str(path.absolute()), encoding="binary") as file:  # it may be gzipped
+        is_fits = file.read(9) == b"SIMPLE  ="
+        file.seek(0)
+        if not is_fits:
+            return _from_text(file.read().decode("utf-8-sig"), has_places)
+    with (
+        fits.open(path) as hdus,
+        warnings.catch_warnings(action="ignore", category=units.UnitsWarning),
+    ):
+        if not (tables := [hdu for hdu in hdus if hasattr(hdu, "columns")]):
+            raise ValueError("this FITS file holds no table")
+        return Table.read(
+            next((t for t in tables if has_places(t.columns.names)), tables[0])
+        ).copy()
+
+
+def _from_text(text: str, has_places: Callable[[list[str]], bool]) -> Table:
+    lines = [line for line in text.splitlines() if line.strip(" \t,;|")]
+    if all(map(_is_comment, lines)):
+        raise ValueError("the file holds no galaxies")
+    if lines[0].startswith("# %ECSV"):
+        return ascii.read(lines, format="ecsv")
+    if re.match(r"#\s+1\s+[A-Z_]", lines[0]):
+        return ascii.read(lines, format="sextractor")
+    mark = lambda line: next((mark for mark in ";,|\t" if mark in line.strip()), " ")
+    cells = lambda line: next(
+        csv.reader([line.strip(" \t#")], delimiter=mark(line), skipinitialspace=True)
+    )
+    # A comment may name the columns too, so the header is the last line that does.
+    headers = [n for n, line in enumerate(lines[:MOST_ABOVE]) if has_places(cells(line))]
+    if not headers:
+        raise ValueError(
+            "no header line names ra and dec; say what they are by columns={'ra': ...}"
+        )
+    rows = [line for line in lines[headers[-1] + 1 :] if not _is_comment(line)]
     if not rows:
         raise ValueError("the file holds no galaxies")
-    if not any(map(str.isalpha, rows[0].lower().replace("e+", "").replace("e-", ""))):
-        if not (comments := lines[: lines.index(rows[0])]):
-            raise ValueError("there is no header line to name the columns")
-        rows.insert(0, comments[-1].strip().lstrip("#"))  # the header is the last comment
-    delimiter = next((mark for mark in ";,|\t" if mark in rows[0].strip()), " ")
-    return ascii.read(rows, format="basic", delimiter=delimiter, guess=False)
+    names = [name.strip() for name in cells(lines[headers[-1]])]
+    names = [name or f"unnamed {n}" for n, name in enumerate(names)]
+    return ascii.read(rows, format="no_header", delimiter=mark(rows[0]), names=names, guess=False)
+
+
+def _names(role: str, name: str | None) -> list[str]:
+    return NAMES[role].split() if name is None else [name.lower()]
 
 
 def _is_comment(line: str) -> bool:
@@ -74,11 +112,11 @@ def _columns(table: Table, chosen: dict[str, str]) -> dict[str, np.ndarray]:
 
 
 def _column(table: Table, role: str, name: str | None) -> np.ndarray:
-    names = NAMES[role].split() if name is None else [name.lower()]
-    matches = [own for own in table.colnames if own.strip().lower() in names]
+    matches = [own for own in table.colnames if own.strip().lower() in _names(role, name)]
     matches = [name] if name in matches else matches
     if not matches and role == "weight" and name is None:
-        return np.ones(len(table))
+        if not (matches := [own for own in table.colnames if "weight" in own.lower()]):
+            return np.ones(len(table))
     if len(matches) != 1:
         raise ValueError(
             f"{'several columns' if matches else 'no column'} could be {name or role} among "
@@ -91,7 +129,10 @@ def _column(table: Table, role: str, name: str | None) -> np.ndarray:
             "angles in degrees"
         )
     values: Any = np.ma.filled(np.ma.asarray(column, float), np.nan)
-    is_angle = (
-        role in ("ra", "dec") and column.unit is not None and column.unit.is_equivalent("deg")
-    )
-    return np.asarray(values) * (column.unit.to(units.deg) if is_angle else 1)
+    if role not in ("ra", "dec"):
+        return np.asarray(values)
+    unit = str(column.unit or "").strip().lower()
+    try:
+        return np.asarray(values) * units.Unit(UNITS.get(unit, unit)).to(units.deg)
+    except ValueError:
+        raise ValueError(f"the column {matches[0]} is in {unit}, which is no known angle") from None

@@ -105,6 +105,7 @@ def mass_map(
     truths: Any = None,
     seed: int = 0,
     progress: bool = False,
+    **reading: Any,
 ) -> MassMap:
     """A convergence map with calibrated bounds on each pixel.
 
@@ -115,12 +116,13 @@ def mass_map(
         method: "gan" for `lensing-gan`, or "wiener" for Gaussian draws, which also stand in for
             it on data outside its range.
         truths: Convergence maps of the shear's shape, to calibrate on in place of halo maps.
+        reading: For a catalogue, `columns` and `flip_e2` as in `bin_catalogue`.
     """
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     count = simulations_for(alpha)
     image_key, truth_key, calibration_key = jax.random.split(random_key(seed), 3)
-    shear, sigma, pixel, wcs = _binned(source, sigma, pixel)
+    shear, sigma, pixel, wcs = _binned(source, sigma, pixel, reading)
     mask = weights_of(sigma, shear) > 0
     margins = _margins(mask)
     window = tuple(slice(m[0], m[0] + n) for m, n in zip(margins, mask.shape, strict=True))
@@ -179,13 +181,17 @@ def _sampler(method: str) -> Sampler:
     return AboutMean(pretrained("lensing-gan").with_draws(DRAWS))
 
 
-def _binned(source: Any, sigma: Any, pixel: Any) -> tuple[Any, Any, float, Any]:
+def _binned(source: Any, sigma: Any, pixel: Any, reading: Any) -> tuple[Any, Any, float, Any]:
+    if isinstance(source, ShearMap) and (sigma is not None or pixel is not None):
+        raise ValueError("a ShearMap has its own sigma and pixel")
+    if reading and (sigma is not None or isinstance(source, ShearMap)):
+        raise TypeError(f"{', '.join(reading)} would be for a catalogue, and this is a map")
     if pixel is None and not isinstance(source, ShearMap):
         raise ValueError('give the size of a pixel, such as pixel="0.5arcmin"')
     if sigma is None and isinstance(source, np.ndarray | Array) and source.dtype.names is None:
         raise ValueError("a shear map needs sigma, the SD of each component")
     if sigma is None:
-        binned = source if isinstance(source, ShearMap) else bin_catalogue(source, pixel)
+        binned = source if isinstance(source, ShearMap) else bin_catalogue(source, pixel, **reading)
         return binned.shear, binned.sigma, binned.pixel, binned.wcs
     require_shear(source)
     require_positive(pixel=(pixel := radians(pixel, "pixel")))

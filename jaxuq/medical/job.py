@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxuq.calibrated_image import CalibratedImage, random_key, simulations_for
 from jaxuq.calibration.calibrate import calibrate
 from jaxuq.calibration.rules import CRC
-from jaxuq.core.protocols import Uncertainty
+from jaxuq.core.arrays import filter_image, frequencies
+from jaxuq.core.protocols import Uncertainty, dirty_image
 from jaxuq.defaults import default_prior
 from jaxuq.intervals.summaries import Spread
 from jaxuq.medical.misfit import allowing_for_misfit
@@ -24,6 +26,8 @@ from jaxuq.reconstructors.map import MAP
 from jaxuq.samplers.bootstrap import Bootstrap
 
 STEPS, DRAWS, DRAW_STEPS = 100, 8, 15
+PHASE_BLUR = 2.0  # pixels
+UNLIKE_UNITS = 5.0
 FLOOR = 0.5  # under the raw widths, times the noise
 PHANTOMS = "random phantoms, made to match this slice's outline and brightness"
 RESEARCH = "This is research software, and not for diagnosis."
@@ -88,11 +92,20 @@ def calibrated_slice(
         method = Spread(sampler, floor=FLOOR)
     raw = method(image_key, seen)
     raw.status.check()
+    if truths is None:
+        population = _phantoms(phantom_key, np.asarray(raw.center), count)
+        population = (
+            _with_phase(population, seen)
+            if np.issubdtype(obs.dtype, np.complexfloating)
+            else population
+        )
+    else:
+        _require_like(population := truths, np.asarray(raw.center))
     calibrated = calibrate(
         calibration_key,
         method,
         seen,
-        _phantoms(phantom_key, np.asarray(raw.center), count) if truths is None else truths,
+        population,
         CRC(alpha),
         bands=(),
         source=None,
@@ -106,6 +119,24 @@ def calibrated_slice(
     image, lower, upper = map(np.asarray, (bars.center, bars.lower, bars.upper))
     notes = RESEARCH, *[UNLIKE] * (truths is None), *[MISFIT.format(misfit)] * (misfit > 1)
     return Slice(image, lower, upper, alpha, calibrated, obs, notes, pixel)
+
+
+def _with_phase(images: list[np.ndarray], obs: Any) -> list[np.ndarray]:
+    """That of the data's blurred image, which makes a prior's work as hard as it is for them."""
+    blur = jnp.exp(-2 * (np.pi * PHASE_BLUR) ** 2 * sum(f**2 for f in frequencies(obs.shape)))
+    phase = np.exp(1j * np.angle(filter_image(dirty_image(obs), blur)))
+    return [image * phase for image in images]
+
+
+def _require_like(truths: Any, estimate: np.ndarray) -> None:
+    if not len(truths):
+        raise ValueError("there are no truths")
+    level = lambda image: np.percentile(np.abs(image), 99)
+    ratio = np.median([*map(level, truths)]) / level(estimate)
+    if not 1 / UNLIKE_UNITS < ratio < UNLIKE_UNITS:
+        raise ValueError(
+            f"the truths are {ratio:.3g} times as bright as this slice; scale them to its units"
+        )
 
 
 def _phantoms(key: Array, estimate: np.ndarray, count: int) -> list[np.ndarray]:

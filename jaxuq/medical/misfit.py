@@ -4,7 +4,6 @@ import math
 
 import jax
 
-from jaxuq.core.pytree import replace
 from jaxuq.defaults import default_prior
 from jaxuq.observations.measurements import Measurements
 from jaxuq.reconstructors.map import MAP
@@ -26,5 +25,4 @@ def allowing_for_misfit(obs: Measurements) -> tuple[Measurements, float]:
     ratio = float(obs.chi2(image) / max(replica.chi2(fit(replica)), obs.dof))
     if not ratio > TOLERATED:
         return obs, 1.0
-    factor = math.sqrt(ratio)
-    return replace(obs, precision=obs.precision / factor, noise=obs.noise * factor), ratio
+    return obs.noisier(math.sqrt(ratio)), ratio

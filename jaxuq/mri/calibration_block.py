@@ -19,8 +19,6 @@ def sampled_block(kspace: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.
             f"coil maps need a fully sampled centre of k-space, {LEAST_WIDTH} or more samples "
             f"wide, and this has {min(size)}; give maps, or check that k-space is centred"
         )
-    if np.any(np.abs(echo) > 0.4 * np.array(mask.shape)):
-        raise ValueError("k-space peaks at its edge, so it is not centred; apply np.fft.fftshift")
     return kspace[:, *_about(centre + move, size)], move
 
 

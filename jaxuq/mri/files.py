@@ -3,11 +3,15 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 import numpy as np
 
 from jaxuq.core.extras import optional
+from jaxuq.mri.calibration_block import sampled_block
+from jaxuq.mri.coils import checked_mask
+from jaxuq.mri.espirit import espirit
 from jaxuq.mri.kspace import observe
 from jaxuq.observations.measurements import Measurements
 
@@ -28,12 +32,17 @@ class Scan:
     shape: tuple[int, int] | None = None
     noise: np.ndarray | None = None
     pixel: tuple[float, float] = (1.0, 1.0)  # millimetres
+    reference: "Scan | None" = None  # a separate scan for the coil maps
 
     def observe(self, **options: Any) -> Measurements:
-        """`jaxuq.mri.observe` of these arrays. `options` go to it, and override them."""
+        """`jaxuq.mri.observe` of these arrays. `options` go to it; a mask leaves out more."""
         known = {name: getattr(self, name) for name in ("mask", "trajectory", "shape", "noise")}
         if options.get("sigma") is not None:
             known["noise"] = None
+        if self.mask is not None and options.get("mask") is not None:
+            options["mask"] = self.mask & checked_mask(options["mask"], self.mask.shape)
+        if (scan := self.reference) and scan.mask is not None and options.get("maps") is None:
+            options["maps"] = espirit(sampled_block(scan.kspace, scan.mask)[0], scan.mask.shape)
         return observe(self.kspace, **known | options)
 
 
@@ -57,7 +66,7 @@ def read(path: str | os.PathLike[str], **which: int) -> Scan:
         return _from_ismrmrd(path, groups[0], which)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
-    except (OSError, LookupError) as error:
+    except (OSError, LookupError, ElementTree.ParseError) as error:
         raise ValueError(f"{path}: the file is not HDF5, or is damaged ({error})") from error
 
 
@@ -68,8 +77,32 @@ def _choose(name: str, values: Any, which: dict[str, int]) -> int:
     return int(chosen)  # type: ignore[arg-type]
 
 
-def _encoding(xml: Any) -> Any:
-    return optional("ismrmrd", "mri").xsd.CreateFromDocument(xml).encoding[0]
+class _Encoding(NamedTuple):
+    is_cartesian: bool
+    size: tuple[int, int]
+    field: tuple[float, float]  # millimetres
+    wanted_field: float  # along the readout
+    centre_line: int
+
+    @classmethod
+    def of(cls, xml: bytes) -> "_Encoding":
+        """Only these are read, since real headers often break the schema elsewhere."""
+        root = ElementTree.fromstring(xml)
+        find = lambda path: root.findtext(
+            "/".join(f"{{*}}{tag}" for tag in f"encoding {path}".split()), "0"
+        )
+        pair = lambda name: (
+            float(find(f"encodedSpace {name} x")),
+            float(find(f"encodedSpace {name} y")),
+        )
+        (rows, columns), field = pair("matrixSize"), pair("fieldOfView_mm")
+        if min(rows, columns, *field) <= 0:
+            raise ValueError("its header gives no encoded matrix or field of view")
+        centre = int(find("encodingLimits kspace_encoding_step_1 center")) or int(columns) // 2
+        wanted = float(find("reconSpace fieldOfView_mm x"))
+        return cls(
+            find("trajectory") == "cartesian", (int(rows), int(columns)), field, wanted, centre
+        )
 
 
 def _from_fastmri(file: Any, which: dict[str, int]) -> Scan:
@@ -83,13 +116,13 @@ def _from_fastmri(file: Any, which: dict[str, int]) -> Scan:
     scan = Scan(kspace, mask)
     if "ismrmrd_header" not in file:
         return scan
-    return _cropped(scan, _encoding(file["ismrmrd_header"][()]))
+    return _cropped(scan, _Encoding.of(file["ismrmrd_header"][()]))
 
 
 def _from_ismrmrd(path: Path, group: str, which: dict[str, int]) -> Scan:
     ismrmrd = optional("ismrmrd", "mri")
     with ismrmrd.Dataset(str(path), group, mode="r") as dataset:
-        encoding = _encoding(dataset.read_xml_header())
+        encoding = _Encoding.of(dataset.read_xml_header())
         heads = dataset._dataset["data"].fields("head")[:]
         has = lambda name: (
             heads["flags"] >> np.uint64(getattr(ismrmrd, f"ACQ_IS_{name}") - 1) & 1 == 1
@@ -103,11 +136,19 @@ def _from_ismrmrd(path: Path, group: str, which: dict[str, int]) -> Scan:
             wanted &= heads["idx"][name] == _choose(name, heads["idx"][name][wanted], which)
         if heads["idx"]["kspace_encode_step_2"][wanted].any() or has("REVERSE")[wanted].any():
             raise ValueError("3-D and echo-planar scans are not supported")
-        lines, quiet = (
-            [*map(dataset.read_acquisition, np.flatnonzero(m))] for m in (wanted, is_noise)
+        is_reference = (
+            wanted & has("PARALLEL_CALIBRATION") & ~has("PARALLEL_CALIBRATION_AND_IMAGING")
         )
-    if encoding.trajectory.value == "cartesian":
+        # Such lines either fill the image's gaps, or repeat its lines and may differ in contrast.
+        steps = heads["idx"]["kspace_encode_step_1"]
+        is_reference &= np.isin(steps[is_reference], steps[wanted & ~is_reference]).any()
+        kinds = wanted & ~is_reference, is_reference, is_noise
+        lines, reference, quiet = (
+            [*map(dataset.read_acquisition, np.flatnonzero(k))] for k in kinds
+        )
+    if encoding.is_cartesian:
         scan, averages = _on_grid(lines, encoding)
+        scan = replace(scan, reference=_on_grid(reference, encoding)[0] if reference else None)
     else:
         scan, averages = _off_grid(lines, encoding), 1
     if quiet:
@@ -124,15 +165,14 @@ def _kept(line: Any) -> slice:
 
 def _on_grid(lines: list[Any], encoding: Any) -> tuple[Scan, int]:
     """The scan, and how often its least repeated samples were measured."""
-    size, limits = encoding.encodedSpace.matrixSize, encoding.encodingLimits.kspace_encoding_step_1
-    kspace = np.zeros((lines[0].active_channels, size.x, size.y), np.complex64)
-    counts = np.zeros((size.x, size.y), np.float32)
+    size = encoding.size
+    kspace = np.zeros((lines[0].active_channels, *size), np.complex64)
+    counts = np.zeros(size, np.float32)
     for line in lines:
         centre = line.center_sample or line.number_of_samples // 2
-        rows = np.arange(line.number_of_samples)[_kept(line)] + size.x // 2 - centre
-        column = line.idx.kspace_encode_step_1
-        column += size.y // 2 - limits.center if limits and limits.center else 0
-        if rows[0] < 0 or rows[-1] >= size.x or not 0 <= column < size.y:
+        rows = np.arange(line.number_of_samples)[_kept(line)] + size[0] // 2 - centre
+        column = line.idx.kspace_encode_step_1 + size[1] // 2 - encoding.centre_line
+        if rows[0] < 0 or rows[-1] >= size[0] or not 0 <= column < size[1]:
             raise ValueError("a line lies outside the encoded matrix that its header gives")
         kspace[:, rows, column] += line.data[:, _kept(line)]
         counts[rows, column] += 1
@@ -145,16 +185,15 @@ def _off_grid(lines: list[Any], encoding: Any) -> Scan:
         raise ValueError("the scan is not Cartesian, but stores no trajectory")
     kspace = np.concatenate([line.data[:, _kept(line)] for line in lines], axis=1)
     trajectory = np.concatenate([line.traj[_kept(line), :2] for line in lines])
-    size, field = encoding.encodedSpace.matrixSize, encoding.encodedSpace.fieldOfView_mm
-    pixel = field.x / size.x, field.y / size.y
-    return Scan(kspace, trajectory=trajectory, shape=(size.x, size.y), pixel=pixel)
+    pixel = encoding.field[0] / encoding.size[0], encoding.field[1] / encoding.size[1]
+    return Scan(kspace, trajectory=trajectory, shape=encoding.size, pixel=pixel)
 
 
 def _cropped(scan: Scan, encoding: Any) -> Scan:
     """To the readout's field of view, if every line is whole. The noise keeps its level."""
-    field, (_, rows, columns) = encoding.encodedSpace.fieldOfView_mm, scan.kspace.shape
-    scan = replace(scan, pixel=(field.x / rows, field.y / columns))
-    kept = round(rows * encoding.reconSpace.fieldOfView_mm.x / field.x)
+    field, (_, rows, columns) = encoding.field, scan.kspace.shape
+    scan = replace(scan, pixel=(field[0] / rows, field[1] / columns))
+    kept = round(rows * encoding.wanted_field / field[0])
     if not 0 < kept < rows or scan.mask is None or (scan.mask != scan.mask[0]).any():
         return scan
     centred = lambda fft, x: np.fft.fftshift(fft(np.fft.ifftshift(x, 1), axis=1, norm="ortho"), 1)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxuq.core.arrays import as_shape, require_plane, require_shape
+from jaxuq.core.noise import require_unmasked
 from jaxuq.core.pytree import is_traced, require_positive
 from jaxuq.medical.misfit import allowing_for_misfit
 from jaxuq.mri.calibration_block import gridded_block, sampled_block
@@ -50,6 +51,7 @@ def observe(
         raise ValueError("under a JAX transformation nothing is estimated: give maps and sigma")
     if sigma is not None and noise is not None:
         raise ValueError("give sigma or noise, not both")
+    require_unmasked(kspace, maps)
     if trajectory is None:
         kspace, mask, shape = _on_grid(kspace, mask, shape)
     else:
@@ -57,6 +59,8 @@ def observe(
         kspace, trajectory = _on_trajectory(kspace, mask, trajectory, units, shape)
     if not is_traced(kspace) and not (np.isfinite(kspace).all() and kspace.any()):
         raise ValueError("the sampled k-space holds NaN or infinity, or is zero everywhere")
+    if trajectory is None and not is_traced(kspace):
+        _require_centred(kspace, mask)
     if maps is not None:
         require_shape("the maps' array", maps := checked_maps(maps), (len(kspace), *shape))
     if noise is not None:
@@ -95,7 +99,7 @@ def _with_coil_axis(kspace: Any, samples: int, layout: str) -> Any:
 
 def _on_grid(kspace: Any, mask: Any, shape: Any) -> tuple[Any, Any, Any]:
     kspace = _with_coil_axis(kspace, 2, "y, x")
-    if len(kspace) > max(kspace.shape[1], 64) and len(kspace) > kspace.shape[2]:
+    if len(kspace) > max(64, 2 * kspace.shape[2]):
         raise ValueError(f"k-space of {kspace.shape} has its coils last; move them first")
     if shape is not None and tuple(shape) != kspace.shape[1:]:
         raise ValueError(
@@ -103,6 +107,16 @@ def _on_grid(kspace: Any, mask: Any, shape: Any) -> tuple[Any, Any, Any]:
         )
     mask = checked_mask((kspace != 0).any(axis=0) if mask is None else mask, kspace.shape[1:])
     return (jnp if is_traced(kspace, mask) else np).where(mask, kspace, 0), mask, kspace.shape[1:]
+
+
+def _require_centred(kspace: np.ndarray, mask: np.ndarray) -> None:
+    power = np.sum(np.abs(kspace / np.abs(kspace).max()) ** 2, axis=0)
+    for place in np.ix_(*(np.abs(np.arange(n) - n // 2) / n for n in mask.shape)):
+        middle, edge = power[mask & (place < 0.1)], power[mask & (place > 0.4)]
+        if middle.size and edge.size and edge.mean() > 10 * middle.mean():
+            raise ValueError(
+                "k-space peaks at its edge, so it is not centred; apply np.fft.fftshift"
+            )
 
 
 def _image_shape(maps: Any, shape: Any) -> Any:

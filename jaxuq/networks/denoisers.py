@@ -1,6 +1,6 @@
 """Networks called as `denoiser(image, sigma)`. They see image / sigma, so work in any units.
 
-The two parts of a complex image are denoised one by one.
+The two parts of a complex image are denoised one by one, and a large image in tiles.
 """
 
 import itertools
@@ -26,6 +26,7 @@ from jaxuq.networks.layers import (
     unfold,
 )
 from jaxuq.networks.lipschitz import convolution_bound
+from jaxuq.networks.tiles import in_parts
 from jaxuq.networks.unet import WIDTHS, UNet
 
 
@@ -84,7 +85,19 @@ class UNetDenoiser(Denoising):
             raise ValueError(f"shrink must be finite and not negative, not {shrink}")
         return replace(self, shrink=float(shrink))
 
+    @property
+    def grain(self) -> int:
+        return 2 ** len(self.unet.widths)
+
+    @property
+    def reach(self) -> int:
+        """How far a pixel's result looks."""
+        return 4 * self.grain
+
     def _denoise(self, x: Array) -> Array:
+        return in_parts(self, x)
+
+    def local(self, x: Array) -> Array:
         return self.finish(rough(x) - self.correction(x))
 
     def finish(self, x: Array) -> Array:
@@ -140,7 +153,16 @@ class LipschitzDenoiser(Denoising):
         layers = [replace(c, kernel=c.kernel / convolution_bound(c.kernel)) for c in self.layers]
         return replace(self, layers=layers, is_normalised=True)
 
+    grain = 2
+
+    @property
+    def reach(self) -> int:
+        return 2 * len(self.layers)
+
     def _denoise(self, x: Array) -> Array:
+        return in_parts(self, x)
+
+    def local(self, x: Array) -> Array:
         *hidden, last = self.prepared().layers
         features = fold(x)
         for layer in hidden:

@@ -1,6 +1,6 @@
 """An observation reduced to what a linear-Gaussian likelihood needs."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxuq.core.arrays import dot, require_shape
-from jaxuq.core.pytree import pytree, replace, static
+from jaxuq.core.pytree import is_traced, pytree, replace, static
 from jaxuq.operators.convolution import Convolution
 
 
@@ -35,6 +35,17 @@ class NoiseBank:
         return image, dot(used, self.gram), replace(self, unused=self.unused - used)
 
 
+class Sums(NamedTuple):
+    """The parts of a `Compressed` observation that add up over its samples, in one unit of noise."""
+
+    response: Array
+    eigenvalues: Array
+    residual: Array
+    chi2: Array
+    noise_images: Array | None
+    gram: Array | None
+
+
 @pytree
 class Compressed:
     """An Observation that costs a few FFTs a call, whatever the number of measurements.
@@ -56,7 +67,7 @@ class Compressed:
 
     @property
     def is_convolution(self) -> bool:
-        return isinstance(self.convolution, Convolution)
+        return type(self.convolution) is Convolution
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -68,8 +79,7 @@ class Compressed:
 
     @jax.jit
     def chi2(self, x: Array) -> Array:
-        both = self.anchor_residual + self.residual(x)
-        return self.anchor_chi2 - dot((x - self.anchor) / self.noise, both / self.noise)
+        return self._chi2(x, self.residual(x))
 
     @jax.jit
     def normal(self, x: Array) -> Array:
@@ -80,6 +90,51 @@ class Compressed:
     def residual(self, x: Array) -> Array:
         require_shape("the image", x, self.shape)
         return self.anchor_residual - self.convolution(x - self.anchor)
+
+    @property
+    def has_approximation(self) -> bool:
+        """Whether `normal` needs a pass over the samples, as in a wide field."""
+        return hasattr(self.convolution, "approximation")
+
+    @property
+    def approximate(self) -> "Compressed":
+        """With the approximation as its normal operator, if it has one. It is exact at the anchor."""
+        return replace(
+            self, convolution=getattr(self.convolution, "approximation", self.convolution)
+        )
+
+    def about(self, x: Array) -> "Compressed":
+        """`approximate`, anchored at x."""
+        if not is_traced(self, x) and jnp.array_equal(x, self.anchor):
+            return self.approximate
+        # Not in one program, since a stream's normal operator runs on the host.
+        residual = self.anchor_residual - self.convolution(x - self.anchor)
+        chi2 = self._chi2(x, residual)
+        return replace(self.approximate, anchor=x, anchor_residual=residual, anchor_chi2=chi2)
+
+    def noisier(self, factor: ArrayLike) -> "Compressed":
+        """The same data, with their noise taken to be `factor` times as large."""
+        return replace(self, noise=self.noise * factor, anchor_chi2=self.anchor_chi2 / factor**2)
+
+    @property
+    def sums(self) -> "Sums":
+        bank = (self.bank.images, self.bank.gram) if self.bank else (None, None)
+        linear = self.convolution.response, self.eigenvalues, self.anchor_residual
+        return Sums(*linear, self.anchor_chi2, *bank)
+
+    def with_sums(self, sums: "Sums") -> "Compressed":
+        return replace(
+            self,
+            convolution=replace(self.convolution, response=sums.response),
+            eigenvalues=sums.eigenvalues,
+            anchor_residual=sums.residual,
+            anchor_chi2=sums.chi2,
+            bank=self.bank and replace(self.bank, images=sums.noise_images, gram=sums.gram),
+        )
+
+    def _chi2(self, x: Array, residual: Array) -> Array:
+        both = self.anchor_residual + residual
+        return self.anchor_chi2 - dot((x - self.anchor) / self.noise, both / self.noise)
 
     def simulate(self, key: Array, x: Array) -> "Compressed":
         require_shape("the image", x, self.shape)

@@ -125,6 +125,10 @@ class Measurements:
         scaled = replace(self, operator=operator, data=self.data / s, precision=self.precision * s)
         return replace(scaled, noise=self.noise / s, prior=self.prior and self.prior.rescale(s))
 
+    def noisier(self, factor: ArrayLike) -> "Measurements":
+        """The same data, with their noise taken to be `factor` times as large."""
+        return replace(self, precision=self.precision / factor, noise=self.noise * factor)
+
     @jax.jit
     def spectrum(self) -> Array:
         if isinstance(self.operator, FourierOperator):
@@ -182,16 +186,23 @@ class Measurements:
     def _unit_weight(self) -> Array:
         return (self.noise * self.precision) ** 2
 
-    def _expansion(self, anchor: Array | None) -> dict[str, Array]:
+    @jax.jit
+    def misfit_at(self, image: Array | None) -> tuple[Array, Array]:
+        """`residual` and `chi2` in one pass, to the last digit. None stands for an empty image."""
         operator = self.operator.precise()
+        misfit = self.data if image is None else self.data - operator.forward(image)
+        whitened = self.precision * misfit
+        return operator.adjoint(self._unit_weight * misfit), dot(whitened, whitened)
+
+    def _expansion(self, anchor: Array | None) -> dict[str, Array]:
         anchor = None if anchor is None else jnp.asarray(anchor, self.dtype)
-        misfit = self.data if anchor is None else self.data - operator.forward(anchor)
+        residual, chi2 = self.misfit_at(anchor)
         return {
             "noise": self.noise,
             "dof": self.dof,
             "anchor": jnp.zeros(self.shape, self.dtype) if anchor is None else anchor,
-            "anchor_residual": operator.adjoint(self._unit_weight * misfit),
-            "anchor_chi2": dot(self.precision * misfit, self.precision * misfit),
+            "anchor_residual": residual,
+            "anchor_chi2": chi2,
         }
 
     def _noise_bank(self, key: Array, draws: int) -> NoiseBank:

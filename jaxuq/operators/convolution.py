@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxuq.core.arrays import filter_image
 from jaxuq.core.pytree import pytree, static
+from jaxuq.core.slabs import filter_slabs, slab_count
 
 
 @pytree
@@ -46,8 +47,11 @@ class Convolution:
         period, axes = self.response.shape[1:], range(1, x.ndim + 1)
         x = jnp.pad(x, [(0, p - n) for p, n in zip(period, self.shape, strict=True)])
         ramps = _ramps(period, self.response.dtype)
-        spectra = jnp.fft.fftn(_scale(ramps, x), axes=axes)
-        images = jnp.fft.ifftn(_scale(spectra, self.response), axes=axes)
+        if slab_count() > 1:
+            images = filter_slabs(_scale(ramps, x), self.response)
+        else:
+            spectra = jnp.fft.fftn(_scale(ramps, x), axes=axes)
+            images = jnp.fft.ifftn(_scale(spectra, self.response), axes=axes)
         total = functools.reduce(jnp.add, images.real * ramps.real + images.imag * ramps.imag)
         return total[tuple(map(slice, self.shape))]
 

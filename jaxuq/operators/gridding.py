@@ -7,12 +7,15 @@ Barnett, Magland and af Klinteberg (2019). Leading axes of the values are batche
 import functools
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from scipy.fft import next_fast_len
 
-from jaxuq.core.arrays import vary_like
+from jaxuq.core.arrays import root, vary_like
+
+SHARPNESS = 2.3
 
 
 class Gridder:
@@ -64,19 +67,25 @@ class Gridder:
         index, weight = jnp.zeros((), jnp.int32), jnp.ones((), self.distance.dtype)
         for axis, offset in enumerate([*leading, jnp.arange(self.width)]):
             index = index * self.grid[axis] + (self.first[:, axis, None] + offset) % self.grid[axis]
-            weight = weight * self._kernel(self.distance[:, axis, None] + offset)
+            weight = weight * semicircle(self.distance[:, axis, None] + offset, self.width)
         return index, weight
 
-    def _kernel(self, distance: Array) -> Array:
-        semicircle = jnp.sqrt(jnp.maximum(1 - (2 * distance / self.width) ** 2, 0))
-        return jnp.exp(2.3 * self.width * (semicircle - 1))
-
     def _correction(self) -> Array:
-        """One over the kernel's Fourier transform at each pixel, by Gaussian quadrature."""
-        nodes, weights = np.array(np.polynomial.legendre.leggauss(64)) * self.width / 2
-        samples = weights * self._kernel(jnp.asarray(nodes))
-        factors = []
-        for n, g in zip(self.shape, self.grid, strict=True):
-            waves = np.cos(2 * np.pi / g * np.outer(np.arange(n) - n // 2, nodes))
-            factors.append(1 / jnp.sum(waves * samples, axis=1))
+        """One over the kernel's Fourier transform at each pixel."""
+        factors = [
+            1 / semicircle_transform(2 * np.pi / g * (np.arange(n) - n // 2), self.width)
+            for n, g in zip(self.shape, self.grid, strict=True)
+        ]
         return functools.reduce(jnp.multiply, jnp.meshgrid(*factors, indexing="ij", sparse=True))
+
+
+def semicircle(distance: Array, width: int) -> Array:
+    return jnp.exp(SHARPNESS * width * (root(jax.nn.relu(1 - (2 * distance / width) ** 2)) - 1))
+
+
+def semicircle_transform(phase: np.ndarray, width: int) -> np.ndarray:
+    """At up to pi / 2 radians a cell, by Gaussian quadrature and a polynomial through that."""
+    nodes, weights = np.polynomial.legendre.leggauss(64)
+    samples = width / 2 * weights * np.exp(SHARPNESS * width * (np.sqrt(1 - nodes**2) - 1))
+    exact = lambda squares: np.cos(np.outer(np.sqrt(squares), width / 2 * nodes)) @ samples
+    return np.polynomial.Chebyshev.interpolate(exact, width + 4, [0, np.pi**2 / 4])(phase**2)

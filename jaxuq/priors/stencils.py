@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxuq.core.slabs import slab_count, with_halos
+
 GRADIENT = (np.outer([0, -1, 1], [0, 1, 0]), np.outer([0, 1, 0], [0, -1, 1]))
 HESSIAN = (
     np.outer([1, -2, 1], [0, 1, 0]) / 4,
@@ -18,9 +20,16 @@ HESSIAN = (
 
 def correlate(x: Array, stencils: Sequence[np.ndarray], step: int = 1) -> list[Any]:
     """With each stencil, whose taps are `step` pixels apart."""
-    rows, columns = x.shape
+    if slab_count() > 1:
+        local = lambda slab: _inside(jnp.pad(slab, [(0, 0), (step, step)], "wrap"), stencils, step)
+        return with_halos(local, x, step)
+    return _inside(jnp.pad(x, step, mode="wrap"), stencils, step)
+
+
+def _inside(padded: Array, stencils: Sequence[np.ndarray], step: int) -> list[Any]:
+    rows, columns = (n - 2 * step for n in padded.shape)
     # Without the barrier, XLA computes the input again for every tap.
-    padded = lax.optimization_barrier(jnp.pad(x, step, mode="wrap"))
+    padded = lax.optimization_barrier(padded)
     moved = lambda i, j: lax.slice(padded, (i, j), (i + rows, j + columns))
     return [
         sum(float(taps[i, j]) * moved(int(step * i), int(step * j)) for i, j in np.argwhere(taps))

@@ -9,9 +9,11 @@ from jaxuq.radio.fits_skies import read_skies
 from jaxuq.radio.header import Header
 from jaxuq.radio.job import image
 from jaxuq.radio.population import matching_skies
+from jaxuq.radio.power_pattern import primary_beam
+from jaxuq.radio.reading import info, read, stream
 from jaxuq.radio.skies import simulate_sky
 from jaxuq.radio.sky_image import FILES, SkyImage
-from jaxuq.radio.uvfits import read
+from jaxuq.radio.streams import Stream
 from jaxuq.radio.visibilities import Visibilities
 
 __all__ = [
@@ -22,15 +24,19 @@ __all__ = [
     "Layout",
     "Skies",
     "SkyImage",
+    "Stream",
     "Visibilities",
     "demo",
     "image",
+    "info",
     "matching_skies",
     "meerkat_like",
+    "primary_beam",
     "read",
     "read_skies",
     "simulate_sky",
     "sky_mask",
+    "stream",
     "tracks",
     "visible",
     "vla_like",

@@ -92,21 +92,22 @@ class Beam:
         return f"{widths} at {math.degrees(self.angle):.0f}deg"
 
 
-def briggs_weights(
-    points: np.ndarray, weight: np.ndarray, shape: tuple[int, int], robust: float | None
-) -> np.ndarray:
-    """Weights from nearly uniform (`robust` -2) to nearly natural (2), after Briggs (1995).
+def briggs_weighted(vis: Any, shape: tuple[int, int], cell: float, robust: float) -> Any:
+    """With weights from nearly uniform (`robust` -2) to nearly natural (2), after Briggs (1995).
 
     They shape the beam only. In the likelihood they would misstate the noise.
     """
-    if robust is None:
-        return weight
     if not -5 <= robust <= 5:
         raise ValueError(f"robust must be between -5 and 5, not {robust}")
-    cells = np.rint(points / (2 * np.pi) * shape).astype(int)
-    here, mirrored = (np.ravel_multi_index(tuple(c.T), shape, mode="wrap") for c in (cells, -cells))
-    density = sum(np.bincount(index, weight, math.prod(shape)) for index in (here, mirrored))
-    density = np.asarray(density) / np.max(density)
-    return weight / (
-        1 + density[here] * (5 * 10**-robust) ** 2 * density.sum() / np.sum(density**2)
-    )
+
+    def index(part: Any, sign: int = 1) -> Any:
+        cells = np.rint(sign * part.points(cell) / (2 * np.pi) * shape).astype(int)
+        return np.ravel_multi_index(tuple(cells.T), shape, mode="wrap")
+
+    density = np.zeros(math.prod(shape))
+    for part in vis.parts():
+        for sign in (1, -1):
+            np.add.at(density, index(part, sign), part.weight)
+    density /= density.max()
+    crowding = density * (5 * 10**-robust) ** 2 * density.sum() / np.sum(density**2)
+    return vis.map(lambda part: part.scaled(1, 1 / (1 + crowding[index(part)])))

@@ -6,10 +6,11 @@ import math
 import jax
 import numpy as np
 
+from jaxuq.calibrated_image import random_key
 from jaxuq.radio.arrays import tracks, vla_like
 from jaxuq.radio.grid import choose_cell
 from jaxuq.radio.header import Header
-from jaxuq.radio.job import image, random_key
+from jaxuq.radio.job import image
 from jaxuq.radio.skies import simulate_sky
 from jaxuq.radio.sky_image import SkyImage
 from jaxuq.radio.visibilities import Visibilities

@@ -20,9 +20,7 @@ def open_fits(path: Path) -> Iterator[tuple[fits.HDUList, Any]]:
     A ValueError raised inside the block gains the file's name.
     """
     if path.is_dir():
-        what = "a Measurement Set" if (path / "table.dat").exists() else "a directory"
-        advice = "; convert it with CASA's exportuvfits" if what != "a directory" else ""
-        raise ValueError(f"{path}: this is {what}, not a FITS file{advice}")
+        raise ValueError(f"{path}: this is a directory, not a FITS file or a Measurement Set")
     # Old archives break the standard in harmless ways, and astropy warns about each.
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
@@ -50,12 +48,9 @@ def cards(header: fits.Header) -> dict[str, Any]:
 def _check_signature(start: bytes) -> None:
     if not start:
         raise ValueError("the file is empty")
-    if start.startswith(b"\x89HDF"):
-        raise ValueError("this is HDF5 (UVH5?), not FITS; convert it with pyuvdata's write_uvfits")
     if start[257:262] == b"ustar":
         raise ValueError(
-            "this is a tar archive, not FITS; if it holds a Measurement Set, "
-            "unpack it and convert it with CASA's exportuvfits"
+            "this is a tar archive, not FITS; if it holds a Measurement Set, unpack it"
         )
     if not b"SIMPLE".startswith(start[:6]):
         raise ValueError("this is not a FITS file")

@@ -27,7 +27,9 @@ CONTENT = {
 
 def fits_image(result: "SkyImage", name: str) -> fits.PrimaryHDU:
     """One of the result's images, with axes RA, Dec, frequency (if known) or draw, and Stokes."""
-    vis, pixels = result.visibilities, getattr(result, name).astype(np.float32)
+    name, is_corrected, _ = name.partition("-pb")
+    vis = result.visibilities
+    pixels = (result.corrected(name) if is_corrected else getattr(result, name)).astype(np.float32)
     about = vis.header
     spectral = [("FREQ", about.frequency, about.bandwidth or 1, 1, "Hz")] if about.frequency else []
     # CARTA opens four axes at most.
@@ -50,7 +52,7 @@ def fits_image(result: "SkyImage", name: str) -> fits.PrimaryHDU:
         "METHOD": result.method,
         "NOISE": (result.noise, "[Jy/beam] thermal rms, natural weights"),
     }
-    notes = [CONTENT[name]]
+    notes = [CONTENT[name], *["Divided by the primary beam."] * bool(is_corrected)]
     if name in ("image", "lower", "upper"):
         cards["RESIDUAL"] = (True, "whether the residual is included")
         cards["COVERAGE"] = (1 - result.alpha, "asked of lower.fits to upper.fits")

@@ -6,21 +6,19 @@ import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import psutil
 
 from jaxuq.core.angles import radians
-from jaxuq.observations.measurements import Measurements
-from jaxuq.operators.nufft import NUFFT
-from jaxuq.radio.visibilities import Visibilities
+from jaxuq.radio.reading import IN_MEMORY
 
 SIZES = (256, 384, 512, 768, 1024)  # tried in turn, while there is emission outside
 MIN_SIZE, MAX_SIZE = 16, 8192
-SEARCH_SIZE = 2048  # pixels across the field searched for that emission
+HORIZON = 1.4  # the side of the widest square that lies on the sky
 BYTES_PER_PIXEL, BYTES_PER_SAMPLE = 2500, 300  # the job's peak memory
+WHOLE, BYTES_PER_LARGE_PIXEL = 512, 800  # a larger image is calibrated on a patch
 
 
-def choose_cell(vis: Visibilities, cell: Any) -> float:
+def choose_cell(vis: Any, cell: Any) -> float:
     """`cell` in radians, or by default three pixels to the finest fringe, to two digits."""
     if cell is not None:
         return float(radians(cell, "cell"))
@@ -28,7 +26,7 @@ def choose_cell(vis: Visibilities, cell: Any) -> float:
     return math.radians(float(f"{arcsec:.2g}") / 3600)
 
 
-def sizes_to_try(vis: Visibilities, cell: float, size: int | None) -> list[int]:
+def sizes_to_try(vis: Any, cell: float, size: int | None) -> list[int]:
     if size is not None:
         if not operator.index(size) >= MIN_SIZE:
             raise ValueError(f"size must be at least {MIN_SIZE} pixels, not {size}")
@@ -39,25 +37,9 @@ def sizes_to_try(vis: Visibilities, cell: float, size: int | None) -> list[int]:
                 f"memory, {have / 1e9:.3g} GB are free, and the limit is {MAX_SIZE} pixels"
             )
         return [size]
-    widest = vis.widest_field() / cell if cell > 0 else math.inf
     room = _free_memory()
-    sizes = [n for n in SIZES if n <= widest and _memory(vis, n) <= room]
-    smaller = next((n for n in (256, 192, 128, 96) if n <= widest), 64)
-    return sizes or sizes_to_try(vis, cell, smaller)
-
-
-def emission_outside(obs: Measurements, model: Any) -> tuple[float, int]:
-    """The brightest residual beyond the image, in units of the noise, and the size that holds it.
-
-    It is 0 unless it outshines the residual inside, of which it could be a sidelobe.
-    """
-    size = obs.shape[0]
-    wide = max(min(4 * size, SEARCH_SIZE), size + size // 2)
-    misfit = (obs.noise * obs.precision) * obs.precision * (obs.data - obs.operator.forward(model))
-    residual = np.asarray(NUFFT(obs.operator.points, (wide, wide), eps=1e-3).adjoint(misfit))
-    peak = np.unravel_index(residual.argmax(), residual.shape)
-    reach = 2 * max(abs(int(index) - wide // 2) for index in peak)
-    return (float(residual[peak]), reach) if reach > size else (0.0, size)
+    sizes = [n for n in SIZES if n * cell <= HORIZON and _memory(vis, n) <= room]
+    return sizes or sizes_to_try(vis, cell, max(MIN_SIZE, min(SIZES[0], int(HORIZON / cell))))
 
 
 def _free_memory() -> int:
@@ -71,5 +53,7 @@ def _free_memory() -> int:
     return min(limits)
 
 
-def _memory(vis: Visibilities, size: int) -> int:
-    return BYTES_PER_PIXEL * size**2 + BYTES_PER_SAMPLE * len(vis.data)
+def _memory(vis: Any, size: int) -> int:
+    return (
+        BYTES_PER_PIXEL if size <= WHOLE else BYTES_PER_LARGE_PIXEL
+    ) * size**2 + BYTES_PER_SAMPLE * min(vis.count, IN_MEMORY)

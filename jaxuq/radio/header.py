@@ -18,3 +18,4 @@ class Header:
     frame: str = "ICRS"  # of the phase centre: ICRS, FK5 or FK4
     equinox: float | None = None  # years, for FK5 and FK4
     correlations: tuple[str, ...] = ()  # those that Stokes I was formed from, such as RR and LL
+    column: str | None = None  # of a Measurement Set

@@ -4,7 +4,6 @@ import math
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -19,40 +18,32 @@ from jaxuq.core.protocols import Rule
 from jaxuq.core.pytree import replace
 from jaxuq.core.status import MethodFailed
 from jaxuq.defaults import default_prior
-from jaxuq.observations.measurements import Measurements
-from jaxuq.operators.convolution import Convolution
-from jaxuq.radio.beam import Beam, briggs_weights
+from jaxuq.radio.diagnosis import OUTSIDE, Residuals, warnings_of
 from jaxuq.radio.fits_skies import read_skies
 from jaxuq.radio.fluxes import Apertures, flux_table
-from jaxuq.radio.grid import choose_cell, emission_outside, sizes_to_try
+from jaxuq.radio.gains import require_gain_error
+from jaxuq.radio.grid import WHOLE, choose_cell, sizes_to_try
 from jaxuq.radio.job_calibration import Calibration, Population
-from jaxuq.radio.methods import (
-    DEFAULT,
-    METHODS,
-    MODEL_BASED,
-    STEPS,
-    Setting,
-    fixed_steps,
-    run,
-)
-from jaxuq.radio.noise import Fit, fit_noise, whiten
+from jaxuq.radio.methods import DEFAULT, METHODS, MODEL_BASED, STEPS, Setting, fixed_steps, run
+from jaxuq.radio.noise import fit_noise, whiten
 from jaxuq.radio.population import matching_skies, scaled_skies, wider_skies
+from jaxuq.radio.power_pattern import primary_beam as power_pattern
+from jaxuq.radio.reading import read_or_stream
 from jaxuq.radio.region_files import read_apertures
-from jaxuq.radio.sky_image import SkyImage
-from jaxuq.radio.uvfits import read
-from jaxuq.radio.visibilities import Visibilities
+from jaxuq.radio.sky_image import FAINTEST_BEAM, SkyImage
+from jaxuq.radio.trial import Trial
+from jaxuq.radio.view import View
+from jaxuq.radio.visibilities import Baselines
 
-BANK = 32
+BANK, LARGE_BANK = 32, 8  # images of noise; a large one is cut into many
 SAMPLE_BYTES = 24  # for each pixel of each, while they are made and written
-OUTSIDE = 8.0  # times the noise: a residual beyond the image that counts as emission
-MISFIT = 2.0  # of residual variance over the scatter between neighbouring samples
 SIMULATED = "the simulated skies, which were chosen to match this observation's peak and extent"
 WIDER = "a wide set of simulated skies, scaled to this observation's peak"
 GIVEN = "your calibration skies, scaled to this observation's peak"
 
 
 def image(
-    source: Visibilities | str | os.PathLike[str],
+    source: Any,
     *,
     size: int | None = None,
     cell: Any = None,
@@ -63,6 +54,10 @@ def image(
     skies: Any = None,
     samples: int = 0,
     regions: Any = None,
+    center: Any = None,
+    primary_beam: Any = None,
+    spectral_index: float = 0.0,
+    gain_error: float = 0.0,
     trust_weights: bool = False,
     seed: int = 0,
     progress: bool = False,
@@ -70,7 +65,7 @@ def image(
     """Image visibilities, with intervals for the true sky convolved with the restoring beam.
 
     Args:
-        source: A UVFITS file, or `Visibilities`.
+        source: One file or several, as `read` takes them; `Visibilities`; or a `Stream`.
         size: Pixels a side. By default 256, and up to 1024 if there is emission outside that.
         cell: The pixel size: radians, an astropy angle, or text such as "0.3mas". By default a
             third of the finest fringe.
@@ -81,6 +76,11 @@ def image(
         skies: Images to calibrate on in place of simulated ones: FITS files or folders, or arrays.
         samples: How many draws of the restored image to keep.
         regions: A DS9 or CRTF region file, for a table of fluxes with intervals.
+        center: The image's centre, if it is not the phase centre. See `Visibilities.shifted`.
+        primary_beam: Its width, the dish's diameter, or its image, to correct for it as well.
+        spectral_index: That of the whole sky, to correct for.
+        gain_error: The rms error of each antenna's amplitude, as a fraction, and of its phase, in
+            radians. The intervals then allow for it.
         trust_weights: Take the weights as 1 / variance, and do not estimate the noise.
         seed: Of all random numbers.
         progress: Report each stage on the standard error stream.
@@ -96,54 +96,70 @@ def image(
         raise ValueError("the quantiles method makes no draws: samples and regions need another")
     apertures = [] if regions is None else read_apertures(regions)
     fit_key, sky_key, calibration_key, image_key = jax.random.split(random_key(seed), 4)
-    vis = source if isinstance(source, Visibilities) else read(source)
+    vis: Any = source if isinstance(source, Baselines) else read_or_stream(source)
+    require_gain_error(gain_error, vis)
+    pointing = vis.phase_center
+    vis = vis if center is None else vis.shifted(center)
+    vis = vis.flattened(spectral_index) if spectral_index else vis
     cell = choose_cell(vis, cell)
     sizes = sizes_to_try(vis, cell, size)
+    pattern = lambda n: (
+        None if primary_beam is None else power_pattern(primary_beam, vis, (n, n), cell, pointing)
+    )
+    pattern(sizes[0])  # so that a mistake in it shows now
     _require_room(samples, sizes[0])
     white, unit = whiten(vis, trust_weights)
     skies = list(skies) if isinstance(skies, Iterator) else skies
-    view = _View.of(white, sizes[0], cell, beam, robust)
+    view = View.of(white, sizes[0], cell, beam, robust)
     rule, count = _plan(alpha, _load(skies, view.obs.shape))
 
     say = lambda text: print(text, file=sys.stderr, flush=True) if progress else None
     while True:
         size = view.obs.shape[0]
-        say(f"fitting {size} x {size} pixels of {format_angle(cell)} to {len(vis.data)} samples")
-        fit = fit_noise(
-            fit_key, view.obs, fixed_steps(default_prior(view.obs), STEPS[0]), BANK, trust_weights
+        say(f"fitting {size} x {size} pixels of {format_angle(cell)} to {vis.count} samples")
+        on_patch = size > WHOLE and not apertures and skies is None
+        solve, bank = (
+            fixed_steps(default_prior(view.obs), STEPS[0]),
+            LARGE_BANK if on_patch else BANK,
         )
-        outside, reach = emission_outside(fit.measurements, fit.model)
+        fit = fit_noise(fit_key, view.obs, white.leading, cell, solve, bank, trust_weights)
+        left = Residuals(white.scattered, fit.model, cell, float(fit.compressed.noise) ** 2)
+        outside, reach = left.emission_outside()
         outside = 0 if fit.is_noiseless else outside
         larger = [n for n in sizes if n > size and n >= 1.05 * reach]
         if outside < OUTSIDE or not larger:
             break
         _require_room(samples, larger[0])
-        view = _View.of(white, larger[0], cell, beam, robust)
+        view = View.of(white, larger[0], cell, beam, robust)
 
-    obs, given = fit.compressed, _load(skies, fit.compressed.shape)
-    masks = [aperture.mask(vis, obs.shape, cell) for aperture in apertures]
+    trial, response = Trial.of(fit, view, white, cell, gain_error, on_patch), pattern(size)
+    obs, given = trial.near, _load(skies, trial.obs.shape)
+    masks = [_corrected(a.mask(vis, obs.shape, cell), response, a.name) for a in apertures]
     if given is None:
         say(f"simulating {count} skies like this one")
-        first = Population(matching_skies(sky_key, obs, fit.model, count), SIMULATED)
+        first = Population(matching_skies(sky_key, obs, obs.anchor, count), SIMULATED)
     else:
-        first = Population(scaled_skies(sky_key, obs, fit.model, given), GIVEN, True)
+        first = Population(scaled_skies(sky_key, obs, obs.anchor, given), GIVEN, True)
 
     def wider() -> Population:
         say("the data are unlike those skies, so calibrating again on a wider set")
         wide_key = jax.random.fold_in(sky_key, 1)
-        return Population(wider_skies(wide_key, obs, fit.model, _plan(alpha, None)[1]), WIDER)
+        return Population(wider_skies(wide_key, obs, obs.anchor, _plan(alpha, None)[1]), WIDER)
 
     beam_pixels = view.beam.pixels(cell)
     calibration = Calibration(
         calibration_key,
-        fit,
+        trial,
         rule,
         first,
         wider,
         Apertures.of(masks, beam_pixels) if masks else None,
         progress,
     )
-    setting, fallback = Setting(fit, view.restore, view.beam.noise_gain(cell)), None
+    setting, fallback = (
+        Setting(fit, fit.compressed.approximate, view.restore, view.beam.noise_gain(cell)),
+        None,
+    )
     try:
         found = run(method, setting, image_key, calibration, samples)
     except MethodFailed as error:
@@ -157,8 +173,8 @@ def image(
     model, bars, (calibrated, p_values, flux_scores) = found[:3]
     in_jy = lambda values: np.asarray(values, float) * unit
     noise = float(obs.noise) * unit
-    chi2 = float(fit.measurements.chi2(model) / obs.dof)
-    variance_factor = noise**2 * float(np.sum(vis.weight))
+    chi2 = float(fit.measurements.chi2(model)) / float(obs.dof)
+    variance_factor = noise**2 * vis.total_weight
     table = None
     if found.fluxes is not None:
         names, (fluxes, widths) = [a.name for a in apertures], in_jy(found.fluxes)
@@ -182,13 +198,27 @@ def image(
         seed=seed,
         calibrated=replace(calibrated, guarantee=replace(calibrated.guarantee, noise=noise)),
         observation=fit.measurements.rescale(1 / unit),
-        warnings=_warnings(fit, outside, reach * cell),
+        warnings=warnings_of(fit, left, outside, reach, gain_error > 0),
         visibilities=vis,
         samples=in_jy(found.samples) if samples else None,
         drift=p_values,
         fluxes=table,
         fallback=fallback,
+        primary_beam=response,
+        w_term=fit.compressed.has_approximation,
+        spectral_index=spectral_index,
+        gain_error=gain_error,
     )
+
+
+def _corrected(mask: np.ndarray, response: np.ndarray | None, name: str) -> np.ndarray:
+    if response is None:
+        return mask
+    if response[mask].min() < FAINTEST_BEAM:
+        raise ValueError(
+            f"the region {name} reaches where the primary beam is under {FAINTEST_BEAM}"
+        )
+    return mask / np.maximum(response, FAINTEST_BEAM)
 
 
 def _require_room(samples: int, size: int) -> None:
@@ -198,30 +228,6 @@ def _require_room(samples: int, size: int) -> None:
             f"{samples} samples of {size} x {size} pixels need {needed / 1e9:.3g} GB of memory, "
             f"and {free / 1e9:.3g} GB are free"
         )
-
-
-@dataclass(frozen=True)
-class _View:
-    """The visibilities on one grid, and the beam that goes with it."""
-
-    obs: Measurements
-    weighted: Measurements  # with the weights that shape the PSF
-    psf: np.ndarray
-    beam: Beam
-    restore: Convolution
-
-    @classmethod
-    def of(cls, vis: Visibilities, size: int, cell: float, beam: Any, robust: Any) -> "_View":
-        shape = size, size
-        obs = vis.observe(shape, cell)
-        weight = briggs_weights(vis.points(cell), vis.weight, shape, robust)
-        weighted = Measurements(obs.operator, obs.data, weight, nonnegative=True)
-        point = np.zeros(shape, obs.dtype)
-        psf = np.asarray(replace(weighted, data=np.ones_like(obs.data)).residual(point), float)
-        beam = Beam.fit(psf, cell) if beam is None else Beam.of(beam)
-        if not 0.99 * cell <= beam.minor <= beam.major <= size * cell:
-            raise ValueError(f"a beam of {beam} must be wider than a pixel and fit in the image")
-        return cls(obs, weighted, psf, beam, beam.convolution(shape, cell))
 
 
 def _load(skies: Any, shape: Any) -> Any:
@@ -242,24 +248,3 @@ def _plan(alpha: float, skies: Any) -> tuple[Rule, int]:
             f"alpha {alpha} needs at least {needed} calibration skies, not {len(skies)}"
         )
     return CRC(alpha), len(skies)
-
-
-def _warnings(fit: Fit, outside: float, field: float) -> tuple[str, ...]:
-    warnings = []
-    if outside >= OUTSIDE:
-        warnings.append(
-            f"There is emission outside the image, at {outside:.0f} times the noise. The intervals "
-            f"do not allow for it; a field of {format_angle(1.1 * field)} would hold it."
-        )
-    if not fit.is_measured:
-        warnings.append(
-            "The data are too few to tell their noise from the sky. The noise given is an upper "
-            "limit, and the intervals may be far too wide."
-        )
-    elif fit.misfit > MISFIT and not fit.is_noiseless:
-        warnings.append(
-            f"The image does not fit the data: the residual variance is {fit.misfit:.3g} times the "
-            "scatter between neighbouring samples. Suspect gain errors or emission outside the "
-            "image. The noise was raised to match, but the intervals cannot be relied on."
-        )
-    return tuple(warnings)

@@ -16,7 +16,7 @@ from jaxuq.core.protocols import Rule
 from jaxuq.core.pytree import replace
 from jaxuq.core.results import Draws
 from jaxuq.radio.fluxes import Apertures
-from jaxuq.radio.noise import Fit
+from jaxuq.radio.trial import Trial
 from jaxuq.trust.drift import drift_p_value, fit_features
 
 ALARM = 0.05  # a p-value at or under this
@@ -30,14 +30,14 @@ class Population(NamedTuple):
 
 class Outcome(NamedTuple):
     calibrated: Calibrated
-    p_values: tuple[float, ...]  # one for each population tried
+    p_values: tuple[float, ...]  # one for each population tried; none with gain errors
     flux_scores: list[Array]
 
 
 @dataclass(frozen=True)
 class Calibration:
     key: Array
-    fit: Fit
+    trial: Trial
     rule: Rule
     first: Population
     wider: Callable[[], Population]
@@ -47,7 +47,7 @@ class Calibration:
     def __call__(self, method: Any, raw: Any) -> Outcome:
         """Calibrate, and again on wider skies if `raw`, the result on the real data, stands out."""
         outcome = self._on(self.first, method, raw)
-        if outcome.p_values[0] > ALARM:
+        if all(p > ALARM for p in outcome.p_values):
             return outcome
         again = self._on(self.wider(), method, raw)
         calibrated = again.calibrated
@@ -58,10 +58,10 @@ class Calibration:
 
     def measure(self, method: Any, raw: Any) -> tuple[Array, Array]:
         assert self.apertures is not None
-        return self.apertures.measure(_restored(method.target, raw), self.fit.compressed.noise)
+        return self.apertures.measure(_restored(method.target, raw), self.trial.obs.noise)
 
     def _on(self, population: Population, method: Any, raw: Any) -> Outcome:
-        obs, features, scores = self.fit.compressed, [], []
+        obs, features, scores = self.trial.obs, [], []
         fluxes = self.apertures and self.measure(method, raw)[0]
 
         def watch(case: Case) -> None:
@@ -76,12 +76,14 @@ class Calibration:
             obs,
             population.skies,
             self.rule,
-            # From the data's side, so that no two skies share noise through the bank.
-            simulate=lambda key, sky: self.fit.measurements.simulate(key, sky).anchor(obs, sky),
+            simulate=self.trial.simulate,
             watch=watch,
             population=population.words,
             progress=self.progress,
+            devices=None if jax.default_backend() == "cpu" else jax.local_devices(),
         )
+        if self.trial.gains:  # they need not be as large in the data, nor leave the same marks
+            return Outcome(calibrated, (), scores)
         p_value = drift_p_value(np.array(features), fit_features(obs, raw.draws.center))
         return Outcome(calibrated, (p_value,), scores)
 

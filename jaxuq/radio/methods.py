@@ -10,15 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxuq.calibration.calibrated import Calibrated
 from jaxuq.core.protocols import Observation, Reconstructor, Sampler, Uncertainty
 from jaxuq.core.pytree import pytree, replace
 from jaxuq.core.results import Draws, Estimate, Interval
-from jaxuq.core.status import MethodFailed
+from jaxuq.core.status import MethodFailed, Status
 from jaxuq.defaults import default_prior
 from jaxuq.intervals.summaries import Spread
+from jaxuq.observations.compressed import Compressed
 from jaxuq.operators.convolution import Convolution
 from jaxuq.radio.job_calibration import Calibration, Outcome
-from jaxuq.radio.noise import Fit
+from jaxuq.radio.noise import Fit, cycles_for
+from jaxuq.reconstructors.major_cycles import MajorCycles
 from jaxuq.reconstructors.map import MAP
 from jaxuq.reconstructors.plug_and_play import PnP
 from jaxuq.samplers.bootstrap import Bootstrap
@@ -40,6 +43,7 @@ class Method(NamedTuple):
 
 class Setting(NamedTuple):
     fit: Fit
+    near: Compressed  # about the model, and cheap to apply
     restore: Convolution
     noise_gain: float  # of `restore`
 
@@ -87,14 +91,22 @@ class WithResidual:
     """Adds the residual to the centre. A prior shrinks faint points; this gives their flux back."""
 
     method: Any
+    relative: float = 0.0  # an error of the flux scale, which joins the widths
+    cycles: MajorCycles | None = None  # for a wide field: the method runs where they end
 
     @property
     def target(self) -> Convolution:
         return self.method.target
 
-    def __call__(self, key: Array, obs: Observation) -> Explained:
+    def __call__(self, key: Array, obs: Any) -> Explained:
+        status = Status()
+        if self.cycles is not None:
+            compressed = obs if isinstance(obs, Compressed) else obs.compress(key)
+            obs, status = self.cycles.settle(compressed)
         bars = self.method(key, obs)
-        return replace(bars, center=bars.center + obs.residual(bars.draws.center))
+        center = bars.center + obs.residual(bars.draws.center)
+        below, above = (jnp.hypot(w, self.relative * center) for w in (bars.below, bars.above))
+        return replace(bars, center=center, below=below, above=above, status=bars.status | status)
 
 
 class Found(NamedTuple):
@@ -111,12 +123,24 @@ def fixed_steps(prior: Any, steps: int) -> MAP:
 
 def run(name: str, setting: Setting, key: Array, calibration: Calibration, samples: int) -> Found:
     """Raises `MethodFailed` if it fails, or is a network that cannot stand in for the MAP."""
-    method, obs = METHODS[name](setting), setting.fit.compressed
-    raw = method.bars(key, obs)
+    method, trial = METHODS[name](setting), calibration.trial
+    cycles = cycles_for(trial.whole) if trial.whole.has_approximation else None
+    whole = replace(
+        method.bars, relative=trial.gains.on_flux if trial.gains else 0.0, cycles=cycles
+    )
+    raw = whole(key, trial.whole)
     if name != MODEL_BASED:
-        _require_fit(Estimate(raw.draws.center, raw.status), setting.fit)
+        _require_fit(Estimate(raw.draws.center, raw.status), setting)
     raw.status.check()
-    outcome = calibration(method.bars, raw)
+    if trial.obs is trial.whole:
+        outcome = calibration(whole, raw)
+    else:
+        on_patch = replace(whole, method=replace(whole.method, target=trial.restore))
+        outcome = calibration(on_patch, on_patch(key, trial.obs))
+    obs, promise = setting.near, outcome.calibrated.guarantee
+    promise = replace(promise, shape=obs.shape, remark=promise.remark + trial.remark)
+    calibrated = Calibrated(whole, outcome.calibrated.adjustment, promise, setting.restore)
+    outcome = outcome._replace(calibrated=calibrated)
     if name != MODEL_BASED and (failures := outcome.calibrated.guarantee.failures):
         raise MethodFailed(f"{failures} calibration skies were outside its range")
     restored = []
@@ -129,11 +153,11 @@ def run(name: str, setting: Setting, key: Array, calibration: Calibration, sampl
     return Found(raw.draws.center, bars, outcome, restored, fluxes)
 
 
-def _require_fit(estimate: Estimate, fit: Fit) -> None:
+def _require_fit(estimate: Estimate, setting: Setting) -> None:
     if estimate.status.outside_range:
         raise MethodFailed("the data are outside the range that it was trained on")
     estimate.status.check()
-    obs, images = fit.measurements, (estimate.image, fit.model)
+    obs, images = setting.near, (estimate.image, setting.fit.model)
     found, reference = (float(obs.chi2(image)) for image in images)
     if found > reference + SLACK * min(float(obs.dof), estimate.image.size):
         raise MethodFailed(
@@ -155,7 +179,7 @@ def _by_map(prior: Any, setting: Setting) -> Method:
 
 
 def _steps_needed(prior: Any, setting: Setting) -> int:
-    obs = setting.fit.compressed
+    obs = setting.near
     restored = lambda steps: setting.restore(fixed_steps(prior, steps)(obs).image) / obs.noise
     before = np.asarray(restored(STEPS[0]))
     for steps in STEPS[:-1]:
@@ -188,7 +212,7 @@ def _quantiles(setting: Setting) -> Method:
 METHODS: dict[str, Callable[[Setting], Method]] = {
     "gan": _generative,
     "quantiles": _quantiles,
-    MODEL_BASED: lambda setting: _by_map(default_prior(setting.fit.compressed), setting),
+    MODEL_BASED: lambda setting: _by_map(default_prior(setting.near), setting),
     "gunet": functools.partial(_network, "radio-gunet"),
     "unrolled": functools.partial(_network, "radio-unrolled"),
     "unet": functools.partial(_network, "radio-unet"),

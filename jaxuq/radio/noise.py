@@ -1,16 +1,18 @@
 """The scale of the noise, from the data: weights in files are often far from 1 / variance."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 from scipy.spatial import KDTree
 
+from jaxuq.core.pytree import replace
+from jaxuq.defaults import CYCLE_STEPS, default_prior
 from jaxuq.observations.compressed import Compressed
-from jaxuq.observations.measurements import Measurements
 from jaxuq.radio.visibilities import Visibilities
+from jaxuq.reconstructors.major_cycles import MajorCycles
 from jaxuq.reconstructors.map import MAP
 
 MAX_PAIRS = 50_000
@@ -21,7 +23,7 @@ MAX_DYNAMIC_RANGE = 1e6  # of dirty peak to noise; float32 rounding is the noise
 
 
 class Fit(NamedTuple):
-    measurements: Measurements  # with the weights corrected
+    measurements: Any  # or a stream; with the weights corrected
     compressed: Compressed  # anchored at the model
     model: Array
     is_measured: bool  # if not, the noise is only an upper limit
@@ -29,23 +31,22 @@ class Fit(NamedTuple):
     misfit: float  # the variance over that between neighbouring residuals
 
 
-def whiten(vis: Visibilities, is_known: bool = False) -> tuple[Visibilities, float]:
+def whiten(vis: Any, is_known: bool = False) -> tuple[Any, float]:
     """The visibilities in units of a first estimate of the image's noise, and that unit."""
-    share = np.asarray(vis.weight / np.max(vis.weight), float)
-    share, data = share / share.sum(), np.asarray(vis.data, complex)
-    signal = math.sqrt(np.sum(share * np.abs(data) ** 2))
+    total, some, first = vis.total_weight, vis.scattered, vis.leading
+    signal = math.sqrt(np.average(np.abs(some.data) ** 2, weights=some.weight))
     if signal == 0:
         raise ValueError("every visibility is zero")
     if is_known:
-        scatter = float(np.sum(vis.weight)) ** -0.5
+        scatter = total**-0.5
     else:
-        scatter = math.sqrt(neighbour_variance(np.asarray(vis.uvw)[:, :2], data, share))
+        scatter = math.sqrt(neighbour_variance(first.uvw, first.data, first.weight / total))
     unit = max(scatter, signal / MAX_DYNAMIC_RANGE)
-    return Visibilities(vis.uvw, data / unit, share), unit
+    return vis.scaled(1 / unit, 1 / total), unit
 
 
 def neighbour_variance(points: np.ndarray, data: np.ndarray, weight: np.ndarray) -> float:
-    """Variance over 1 / weight, from differences of samples that nearly coincide in (u, v).
+    """Variance over 1 / weight, from differences of samples that nearly coincide in (u, v, w).
 
     The sky and slow gain errors nearly cancel in them. What is left of those makes it too high.
     """
@@ -60,31 +61,41 @@ def neighbour_variance(points: np.ndarray, data: np.ndarray, weight: np.ndarray)
     return float(np.median(squares) / (2 * math.log(2)))  # the median of chi-squared with 2 dof
 
 
-def fit_noise(key: Array, obs: Measurements, solve: MAP, bank: int, is_known: bool = False) -> Fit:
+def cycles_for(obs: Any) -> MajorCycles:
+    return MajorCycles(MAP(default_prior(obs), tolerance=0, max_steps=CYCLE_STEPS))
+
+
+def fit_noise(
+    key: Array, obs: Any, first: Visibilities, cell: float, solve: MAP, bank: int, is_known: bool
+) -> Fit:
     """Scale the weights until the fit leaves as much of the data as it leaves of simulated data.
 
     A model absorbs some noise and misses some sky; the simulation allows for both. If the noise
-    `is_known`, the weights stay as they are.
+    `is_known`, the weights stay as they are. `first` are the leading samples of `obs`.
     """
     bank_key, noise_key = jax.random.split(key)
-    compressed = obs.compress(bank_key, draws=bank)
+    compressed, model, factor = obs.compress(bank_key, draws=bank), None, 1.0
     least = float(np.abs(compressed.anchor_residual).max()) / MAX_DYNAMIC_RANGE
     for _ in range(MAX_ROUNDS):
-        estimate = solve(compressed)
+        is_wide = compressed.has_approximation
+        estimate = cycles_for(obs)(compressed, model) if is_wide else solve(compressed)
         estimate.status.check()
-        model = estimate.image
-        ratio = 1.0
+        compressed, ratio = obs.anchor(compressed, model := estimate.image), 1.0
         if not is_known:
-            simulated = obs.simulate(noise_key, model)
-            replica = solve(simulated.anchor(compressed, model)).image
-            ratio = float(obs.chi2(model)) / float(simulated.chi2(replica))
+            simulated = compressed.approximate.simulate(noise_key, model)
+            ratio = float(compressed.anchor_chi2) / float(simulated.chi2(solve(simulated).image))
         ratio = max(ratio, (least / float(obs.noise)) ** 2)
-        obs = Measurements(obs.operator, obs.data, np.asarray(obs.weight) / ratio, nonnegative=True)
-        compressed = obs.anchor(compressed, model)
+        obs, compressed = (each.noisier(math.sqrt(ratio)) for each in (obs, compressed))
+        factor *= ratio
         if abs(ratio - 1) < SETTLED:
             break
-    residual = np.asarray(obs.data - obs.operator.forward(model))
-    scatter = neighbour_variance(np.asarray(obs.operator.points), residual, np.asarray(obs.weight))
-    is_measured = is_known or (abs(ratio - 1) < UNSETTLED and len(residual) >= MIN_SAMPLES)
+    residual = residuals(first, model, cell)
+    scatter = neighbour_variance(first.uvw, residual.data, first.weight / factor)
+    is_measured = is_known or (abs(ratio - 1) < UNSETTLED and first.count >= MIN_SAMPLES)
     is_noiseless = float(obs.noise) < 3 * least
     return Fit(obs, compressed, model, is_measured, is_noiseless, 1 / scatter if scatter else 1)
+
+
+def residuals(vis: Visibilities, model: Array, cell: float) -> Visibilities:
+    predicted = vis.observe(model.shape, cell).operator.forward(model)
+    return replace(vis, data=vis.data - np.asarray(predicted))

@@ -14,27 +14,27 @@ import numpy as np
 from jaxuq.calibration.calibrated import BandScales, Calibrated, named_bands
 from jaxuq.core.angles import format_angle
 from jaxuq.core.files import check_folder, staged
-from jaxuq.observations.measurements import Measurements
 from jaxuq.radio.beam import Beam
 from jaxuq.radio.fluxes import is_our_table
 from jaxuq.radio.job_calibration import ALARM
-from jaxuq.radio.visibilities import Visibilities
 
 IMAGES = ("image", "lower", "upper", "model", "residual", "dirty", "psf")
 FILES = (*(f"{name}.fits" for name in IMAGES), "summary.png", "summary.json")
 SUMMARY_VERSION = 1
 
 NOT_GUARANTEED = (
-    "Not guaranteed: gain errors and other faults in the data, skies unlike the calibration set, "
-    "any one chosen pixel, and detail finer than the beam."
+    "Not guaranteed: gain errors beyond those given, other faults in the data, skies unlike the "
+    "calibration set, any one chosen pixel, and detail finer than the beam."
 )
 
 
-OPTIONAL = ("samples.fits", "fluxes.ecsv")
+FAINTEST_BEAM = 0.1  # of the primary beam, under which corrected images are blank
+CORRECTED = ("image-pb", "lower-pb", "upper-pb")
+OPTIONAL = ("samples.fits", "fluxes.ecsv", *(f"{name}.fits" for name in CORRECTED))
 
 
-def files(has_samples: bool, has_fluxes: bool) -> tuple[str, ...]:
-    return (*FILES, *itertools.compress(OPTIONAL, (has_samples, has_fluxes)))
+def files(has_samples: bool, has_fluxes: bool, has_beam: bool = False) -> tuple[str, ...]:
+    return (*FILES, *itertools.compress(OPTIONAL, (has_samples, has_fluxes, *[has_beam] * 3)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +62,9 @@ class SkyImage:
     method: str
     seed: int
     calibrated: Calibrated  # the whole method; it applies to `observation` and its simulations
-    observation: Measurements  # with the weights corrected
+    observation: Any  # `Measurements`, or a stream; with the weights corrected
     warnings: tuple[str, ...]
-    visibilities: Visibilities
+    visibilities: Any  # or a `Stream`
     truth: np.ndarray | None = None  # Jy/pixel, if the observation was simulated
     samples: np.ndarray | None = (
         None  # uncalibrated draws of the restored sky, if they were asked for
@@ -72,6 +72,17 @@ class SkyImage:
     fallback: str | None = None  # why `method` is not the one that was asked for
     drift: tuple[float, ...] = ()  # p-values: for the first skies, and if that is small, wider ones
     fluxes: Any = None  # an astropy Table, if there were regions
+    primary_beam: np.ndarray | None = None
+    w_term: bool = False  # whether it was modelled
+    spectral_index: float = 0.0
+    gain_error: float = 0.0
+
+    def corrected(self, name: str = "image") -> np.ndarray:
+        """`image`, `lower` or `upper` over the primary beam, and NaN where that is under a tenth."""
+        if self.primary_beam is None:
+            raise ValueError("the job was given no primary beam")
+        response = np.where(self.primary_beam < FAINTEST_BEAM, np.nan, self.primary_beam)
+        return getattr(self, name) / response
 
     @property
     def is_guaranteed(self) -> bool:
@@ -109,7 +120,11 @@ class SkyImage:
             "format_version": SUMMARY_VERSION,
             "jaxuq_version": version("jaxuq"),
             "source": self.visibilities.header.source,
-            "visibilities": len(self.visibilities.data),
+            "visibilities": self.visibilities.count,
+            "column": self.visibilities.header.column,
+            "w_term": self.w_term,
+            "spectral_index": self.spectral_index,
+            "gain_error": self.gain_error,
             "size": len(self.image),
             "cell_arcsec": arcsec(self.cell),
             "beam": {
@@ -145,6 +160,8 @@ class SkyImage:
         peak, size = self.summary()["peak_jy_per_beam"], len(self.image)
         lines = [
             f"Image  {size} x {size} pixels of {format_angle(self.cell)}, beam {self.beam}",
+            f"Data   {self.visibilities.count} samples of {self.visibilities.header.column or 'Stokes I'}"
+            + ", with the w-term" * self.w_term,
             f"Method {self.fallback or self.method}",
             f"Noise  {self.noise:.3g} Jy/beam; the variance is {self.variance_factor:.3g} times "
             "what the weights say",
@@ -173,10 +190,12 @@ class SkyImage:
         from jaxuq.radio.figure import summary_figure
         from jaxuq.radio.fits_image import fits_image, is_ours
 
-        names = files(self.samples is not None, self.fluxes is not None)
+        names = files(
+            self.samples is not None, self.fluxes is not None, self.primary_beam is not None
+        )
         check_folder(Path(folder), names, overwrite)
         with staged(Path(folder)) as stage:
-            for name in IMAGES if self.samples is None else (*IMAGES, "samples"):
+            for name in (name.removesuffix(".fits") for name in names if name.endswith(".fits")):
                 fits_image(self, name).writeto(stage / f"{name}.fits")
             summary_figure(self).savefig(stage / "summary.png")
             (stage / "summary.json").write_text(json.dumps(self.summary(), indent=2) + "\n")

@@ -14,6 +14,7 @@ from jaxuq.core.conjugate_gradients import conjugate_gradients
 from jaxuq.core.loop import Stop, implicit, iterate
 from jaxuq.core.protocols import is_linear
 from jaxuq.core.pytree import pytree
+from jaxuq.core.slabs import slab_count
 from jaxuq.core.status import Status
 from jaxuq.reconstructors.problem import Problem
 
@@ -43,8 +44,8 @@ class _Preconditioner:
 
     def square(self, v: Array) -> Array:
         """<v, self(v)>, by Parseval's theorem for half the price."""
-        if jnp.iscomplexobj(v):
-            return jnp.mean(squared(jnp.fft.fftn(self.stride * v)) * self.response)
+        if jnp.iscomplexobj(v) or slab_count() > 1:
+            return dot(v, self(v))
         spectrum, n = jnp.fft.rfftn(self.stride * v), v.shape[-1]
         copies = np.where(2 * np.arange(n // 2 + 1) % n == 0, 1, 2)
         power = squared(spectrum) * self.response[..., : n // 2 + 1]

@@ -17,7 +17,7 @@ AXIS = "samplers"
 
 @pytree
 class AcrossDevices:
-    """The Sampler that runs `sampler` once on each device, by default each local one.
+    """The Sampler that runs `sampler` once on each device, by default every one.
 
     The draws are joined, and the moments and R-hat of chains are taken over all of them.
     """
@@ -35,7 +35,7 @@ class AcrossDevices:
 
     @jax.jit
     def __call__(self, key: Array, obs: Observation) -> Draws:
-        mesh = jax.sharding.Mesh(self.devices or jax.local_devices(), AXIS)
+        mesh = jax.sharding.Mesh(self.devices or jax.devices(), AXIS)
         one = lambda sampler, keys, obs: jax.tree.map(lambda a: a[None], sampler(keys[0], obs))
         specs = jax.P(), jax.P(AXIS), jax.P()
         run = jax.shard_map(one, mesh=mesh, in_specs=specs, out_specs=specs[1])

@@ -52,7 +52,7 @@ def train(
     folder: Any = None,
     progress: bool = True,
 ) -> Run:
-    """Fit the floating-point arrays of `model`, any pytree, on all local devices.
+    """Fit the floating-point arrays of `model`, any pytree, on all devices of all hosts.
 
     Parts wrapped in `Frozen` stay as they are.
 
@@ -82,6 +82,7 @@ def train(
     held_out = as_pytree(validation or examples), jax.random.split(validation_key, validation_size)
     step, evaluate = jax.jit(Trainer.step), jax.jit(Trainer.evaluate)
     place = lambda tree: jax.device_put(tree, jax.NamedSharding(trainer.mesh, jax.P()))
+    held_out = place(held_out)
     state, trainer = trainer.start(), place(trainer)
 
     first = jax.device_get(evaluate(trainer, place(state.average), *held_out))
@@ -122,7 +123,11 @@ def train(
 
 def _share(batch: int) -> tuple[jax.sharding.Mesh, tuple[int, int]]:
     """As many devices as divide the batch. A CPU is fastest on one example at a time."""
-    devices = jax.local_devices()
+    devices = jax.devices()
+    if jax.process_count() > 1 and batch % len(devices):
+        raise ValueError(
+            f"across hosts, the batch must be a multiple of all {len(devices)} devices"
+        )
     used = max(n for n in range(1, len(devices) + 1) if batch % n == 0)
     groups = batch if jax.default_backend() == "cpu" else used
     return jax.sharding.Mesh(devices[:used], AXIS), (groups, batch // groups)

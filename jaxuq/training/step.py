@@ -70,6 +70,7 @@ class Trainer:
         specs = jax.P(), jax.P(), jax.P(AXIS)
         share = jax.shard_map(Trainer._gradient, mesh=self.mesh, in_specs=specs, out_specs=specs)
         gradient, typical, report = share(self, state, keys)
+        report = lax.with_sharding_constraint(report, jax.NamedSharding(self.mesh, jax.P()))
         updates, optimizer = self.optimizer.update(gradient, state.optimizer, state.weights)
         weights = optax.apply_updates(state.weights, updates)
         # Early on, the average forgets quickly.

@@ -1,7 +1,10 @@
+import gzip
+
 import numpy as np
 import pytest
 from astropy import units
 from astropy.coordinates import SkyCoord
+from astropy.io import fits
 from astropy.table import Table
 
 from jaxuq import lensing
@@ -32,6 +35,13 @@ SAVED = {
     "blank rows": text(gap=",,,,") + "\n \n",
     "windows": text(top="\ufeff", end="\r\n"),
     "commented header": text(["# ra", *NAMES[1:]], " ", top="# a survey\n"),
+    "title": text(top="My survey, release 2\nsep=,\n"),
+    "ruled": text(["# ra", *NAMES[1:]], " ").replace("weight\n", "weight\n# -----\n#\n"),
+    "other separator": "# ra, dec, e1, e2, weight\n" + text(mark="\t").partition("\n")[2],
+    "labelled": "# id " + text(mark=" ").replace("\n", "\nJ0 ")[:-3],
+    "other weight": text([*NAMES[:4], "recal_weight"]),
+    "sextractor": "".join(f"#   {n} {name.upper()}\n" for n, name in enumerate(NAMES, 1))
+    + text(mark=" ").partition("\n")[2],
     "quoted": text([f'"{name}"' for name in NAMES]),
 }
 
@@ -44,6 +54,16 @@ def assert_clean(found):
 @pytest.mark.parametrize("name", SAVED)
 def test_text_as_people_save_it(name, tmp_path):
     (path := tmp_path / "galaxies.csv").write_bytes(SAVED[name].encode())
+    assert_clean(lensing.bin_catalogue(path, "1arcmin"))
+
+
+def test_gzipped_text_and_a_later_table_in_spelled_out_radians(tmp_path):
+    (path := tmp_path / "a.csv.gz").write_bytes(gzip.compress(text().encode()))
+    assert_clean(lensing.bin_catalogue(path, "1arcmin"))
+    objects = fits.table_to_hdu(Table(ROWS * [np.pi / 180, 1, 1, 1, 1], names=NAMES))
+    objects.columns["ra"].unit = "RADIANS"
+    hdus = [fits.PrimaryHDU(), fits.table_to_hdu(Table({"card": [1]})), objects]
+    fits.HDUList(hdus).writeto(path := tmp_path / "b.cat")
     assert_clean(lensing.bin_catalogue(path, "1arcmin"))
 
 

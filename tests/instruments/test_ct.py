@@ -73,6 +73,15 @@ def test_filtered_back_projection_gives_true_values(fan, angles):
     assert 0.5 < obs.spectrum().mean() < 2
 
 
+@pytest.mark.parametrize("fan", [{}, FAN])
+def test_back_projection_with_an_offset_detector_and_dead_views(fan):
+    angles, sigma = turn(400), np.where(np.arange(400) % 2, np.inf, 0.01)[:, None]
+    sinogram = projected(angles, 80, 0.4, 14.3, **fan)
+    obs = ct.observe(sinogram, angles, (50, 55), sigma, pixel=0.5, spacing=0.4, **fan)
+    assert obs.operator.axis == pytest.approx(14.3, abs=0.25)
+    assert error(ct.fbp(obs), drawn((50, 55), 0.5)) < 0.08
+
+
 @given(st.floats(40, 60), st.sampled_from(["whole", "overhanging", "fan", "sparse"]))
 def test_the_axis_is_found(axis, kind):
     angles = {"whole": turn(90, 180), "sparse": turn(12, 150)}.get(kind, turn(180))
@@ -111,6 +120,8 @@ def test_the_default_beats_back_projection_in_any_units():
         ({"angles": np.full(12, np.nan)}, "NaN"),
         ({"sinogram": np.full((12, 20), np.nan)}, "NaN"),
         ({"sinogram": np.zeros((12, 20))}, "empty"),
+        ({"sinogram": -np.ones((12, 20))}, "mostly negative"),
+        ({"sinogram": np.ma.masked_equal(np.eye(12, 20), 1)}, "masked array"),
         ({"sigma": 0}, "mask is empty"),
         ({"axis": 300}, "column of the detector"),
         ({"source": 50}, "both distances"),
@@ -146,6 +157,8 @@ def test_the_job_covers_new_subjects_inside_the_object(tmp_path):
         bars = result.calibrated(key, obs.simulate(jax.random.fold_in(key, 1), truth))
         covered.append(np.mean((bars.score(truth) <= 1)[ct.inside(truth)]))
     assert 0.9 - 2 * np.std(covered) / np.sqrt(29) < np.mean(covered) < 0.98
+    with pytest.raises(ValueError, match="times as bright"):
+        ct.image(obs, truths=1000 * slices)
     result.write(tmp_path)
     assert (tmp_path / "summary.png").stat().st_size > 10000
 

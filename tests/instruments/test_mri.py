@@ -139,6 +139,8 @@ def test_masks_have_their_acceleration_and_centre(acceleration):
         ({"mask": np.ones((16, 15))}, "does not fit"),
         ({"mask": np.arange(16) % 2}, "fully sampled centre"),
         ({"maps": np.ones((3, 16, 16))}, "maps"),
+        ({"kspace": np.fft.fft2(scene()[0])}, "not centred"),
+        ({"kspace": np.ones((96, 96, 8), complex)}, "coils last"),
         ({"sigma": -1}, "sigma"),
         ({"trajectory": spokes(16, 16)}, "needs the image's shape"),
         ({"trajectory": 6.28 * spokes(16, 16), "shape": (16, 16)}, "check its units"),

@@ -78,6 +78,17 @@ def test_ismrmrd_with_noise_averages_and_partial_fourier(tmp_path):
     assert scan.observe(maps=np.ones((3, 12, 10))).dof == 2 * 3 * 12 * 8
 
 
+def test_a_separate_reference_scan_stays_out_of_the_image(tmp_path):
+    data = lambda step: OVERSAMPLED[0, :, :, step + 2]
+    lines = [line(data(step), kspace_encode_step_1=step) for step in range(0, 8, 2)]
+    flag = ismrmrd.ACQ_IS_PARALLEL_CALIBRATION
+    lines += [line(0.3j * data(step), flag, kspace_encode_step_1=step) for step in range(7)]
+    write(path := tmp_path / "scan.h5", lines, header().replace("<encoding>", "<new/><encoding>"))
+    scan = mri.read(path)
+    assert error(scan.kspace, fft(IMAGES[0]) * np.isin(range(10), (2, 4, 6, 8))) < 1e-5
+    assert scan.reference.mask[0].sum() == 7 and scan.observe(sigma=1).shape == (12, 10)
+
+
 def test_ismrmrd_with_a_trajectory(tmp_path):
     paths = RNG.uniform(-0.5, 0.5, (10, 12, 2)).astype(np.float32)
     lines = [line(IMAGES[0, :, :, arm], path=paths[arm]) for arm in range(10)]

@@ -16,7 +16,7 @@ from uvfits_writer import write_uvfits
 import jaxuq as uq
 from jaxuq.cli import app
 from jaxuq.core.pytree import replace
-from jaxuq.radio.grid import emission_outside
+from jaxuq.radio.diagnosis import Residuals
 
 # The tests that run the job share its compiled programs.
 pytestmark = pytest.mark.xdist_group("job")
@@ -128,9 +128,9 @@ def test_own_skies_a_beam_and_any_units(tmp_path):
 
 def test_a_source_outside_the_image_is_noticed():
     weight = 1 / (1500 * NOISE**2)
-    obs = uq.radio.Visibilities(UVW, visibilities(60, -10), weight).observe((48, 48), CELL)
-    assert emission_outside(obs, np.zeros((48, 48))) == (pytest.approx(500, abs=5), 120)
-    vis = uq.radio.Visibilities(UVW, obs.data, 1)
+    vis = uq.radio.Visibilities(UVW, visibilities(60, -10), 1)
+    left = Residuals(vis, np.zeros((48, 48)), CELL.to_value("rad"), 1 / weight)
+    assert left.emission_outside() == (pytest.approx(500, abs=5), 120)
     found = uq.radio.image(vis, size=48, cell=CELL, skies=[blobs((48, 48), s) for s in range(9)])
     assert "emission outside" in found.warnings[0]
 
@@ -197,7 +197,13 @@ def test_a_source_name_stays_text(result, tmp_path):
         (None, ("--cell", "1uas"), "beam"),
         (None, ("--size", "100000"), "memory"),
         (None, ("--size", "0"), "size"),
-        ("tilted", ("--size", "512"), "w-term"),
+        (None, ("--gain-error", "5"), "fraction"),
+        (None, ("--spectral-index", "nan"), "spectral index"),
+        (None, ("--primary-beam", "3"), "primary beam"),
+        (None, ("--center", "150,30"), "units"),
+        (None, ("--channels", "5:"), "only 1 channels"),
+        (None, ("--windows", "1"), "windows"),
+        (None, ("--column", "DATA"), "no column"),
         (None, ("--alpha", "90"), "alpha"),
         (None, ("--method", "magic"), "bootstrap"),
         (None, ("--samples", "-1"), "samples"),
@@ -217,7 +223,6 @@ def test_bad_input_gets_one_line_and_no_output(file, tmp_path, damage, options, 
         "image": lambda: fits.writeto(bad, np.ones((4, 4))),
         "missing": lambda: None,
         "zeros": lambda: write_uvfits(bad, UVW, 0 * ones, ones),
-        "tilted": lambda: write_uvfits(bad, UVW * [1, 1, 100], visibilities(), ones),
         None: lambda: bad.write_bytes(file.read_bytes()),
     }[damage]()
     result = run("image", bad, *options, "--out", tmp_path / "out")

@@ -8,7 +8,7 @@ from problems import KEY, blobs, error
 
 import jaxuq as uq
 from jaxuq.radio import Beam, Visibilities
-from jaxuq.radio.beam import briggs_weights
+from jaxuq.radio.beam import briggs_weighted
 from jaxuq.radio.noise import fit_noise, whiten
 
 CELL = 1e-6
@@ -42,7 +42,7 @@ def test_flagged_samples_are_dropped():
 
 @pytest.mark.parametrize(
     ("size", "cell", "message"),
-    [(16, 2e-6, "too coarse"), (1024, CELL, "w-term"), (16, "3", "unit"), (16, -CELL, "positive")],
+    [(16, 2e-6, "too coarse"), (16, "3", "unit"), (16, -CELL, "positive")],
 )
 def test_bad_grids_are_named(size, cell, message):
     with pytest.raises(ValueError, match=message):
@@ -52,7 +52,7 @@ def test_bad_grids_are_named(size, cell, message):
 def test_the_widest_field_keeps_the_w_phase_small():
     half = Visibilities(UVW, np.ones(3000), 1).widest_field() / 2
     phase = 2 * np.pi * np.abs(UVW[:, 2]).max() * (1 - np.sqrt(1 - 2 * half**2))
-    assert phase == pytest.approx(0.1, rel=1e-4)
+    assert phase == pytest.approx(0.03, rel=1e-4)
 
 
 def test_gradients_reach_the_baselines():
@@ -89,7 +89,8 @@ def test_beams_from_text():
 
 def test_briggs_weights_run_from_uniform_to_natural():
     points = np.array([[0.4, 0.8], [0.4, 0.8], [-0.4, -0.8], [2.0, 0]])
-    weights = lambda robust: briggs_weights(points, np.ones(4), (16, 16), robust)
+    vis = Visibilities(np.pad(points / (2 * np.pi), [(0, 0), (0, 1)]), np.ones(4), 1)
+    weights = lambda robust: briggs_weighted(vis, (16, 16), 1.0, robust).weight
     assert weights(-3) / weights(-3)[3] == pytest.approx([1 / 3, 1 / 3, 1 / 3, 1], rel=1e-4)
     assert weights(4) == pytest.approx(np.ones(4), rel=1e-4)
 
@@ -101,6 +102,6 @@ def test_the_noise_comes_from_the_data_whatever_the_weights_say(unit, factor):
     data = np.asarray(obs.simulate(KEY, blobs((32, 32))).data, complex)
     white, scale = whiten(Visibilities(UVW, unit * data, factor * weight))
     solve = uq.MAP(uq.Positive(uq.MultiscalePrior()), tolerance=0, max_steps=150)
-    fit = fit_noise(jax.random.key(1), white.observe((32, 32), CELL), solve, 32)
+    fit = fit_noise(jax.random.key(1), white.observe((32, 32), CELL), white, CELL, solve, 32, False)
     # Both chi-squared values have a relative SD of 1 / sqrt(3000).
     assert float(fit.measurements.noise) * scale / unit == pytest.approx(float(obs.noise), rel=0.04)

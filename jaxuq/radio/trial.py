@@ -1,0 +1,64 @@
+"""What the main job runs its method on, and what it calibrates that method on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+from jax import Array
+
+from jaxuq.observations.compressed import Compressed
+from jaxuq.observations.measurements import Measurements
+from jaxuq.operators.convolution import Convolution
+from jaxuq.radio.gains import GainErrors
+from jaxuq.radio.noise import Fit
+from jaxuq.radio.patch import SIDE, brightest_patch
+from jaxuq.radio.view import View
+
+# Up to so many samples, each calibration sky passes through them all: once, or in major cycles.
+MOST_SAMPLES, MOST_IN_CYCLES = 1_000_000, 200_000
+ON_PATCH = (
+    f" They were {SIDE} x {SIDE} patches like this image's brightest, so it does not allow for "
+    "errors that sources further away cause, or for emission wider than that."
+)
+FLAT = " They were seen through the PSF of the field's centre, which the w-term changes elsewhere."
+SHARED = " They shared one bank of noise images."
+GAINS = " Each had gain errors of {:.3g} in amplitude and phase."
+
+
+@dataclass(frozen=True)
+class Trial:
+    whole: Compressed
+    obs: Compressed  # the same, or a patch of it; anchored at the model
+    restore: Convolution  # for its shape
+    data: Measurements | None  # if they are few enough to simulate
+    gains: GainErrors | None
+    remark: str  # for the guarantee
+
+    @classmethod
+    def of(
+        cls, fit: Fit, view: View, vis: Any, cell: float, gain_error: float, on_patch: bool
+    ) -> "Trial":
+        whole, restore = fit.compressed, view.restore
+        is_wide = whole.has_approximation
+        is_small = vis.count <= (MOST_IN_CYCLES if is_wide else MOST_SAMPLES) and not on_patch
+        data = fit.measurements if is_small and isinstance(fit.measurements, Measurements) else None
+        obs = whole = whole if data else whole.approximate
+        remark = "" if data else ON_PATCH if on_patch else SHARED
+        if on_patch:
+            obs = brightest_patch(whole, restore(fit.model))
+            restore = view.beam.convolution((SIDE, SIDE), cell)
+        remark += FLAT * (is_wide and not data) + GAINS.format(gain_error) * (gain_error > 0)
+        gains = GainErrors.of(vis.scattered, obs.shape, cell, gain_error) if gain_error else None
+        return cls(whole, obs, restore, data, gains, remark)
+
+    @property
+    def near(self) -> Compressed:
+        """`obs`, cheap to apply."""
+        return self.obs.approximate
+
+    def simulate(self, key: Array, sky: Array) -> Compressed:
+        if self.data is None:
+            seen = self.obs.simulate(key, sky)
+        else:  # from the data's side, so that no two skies share noise through the bank
+            seen = self.data.simulate(key, sky).anchor(self.obs, sky)
+        return self.gains.spoil(jax.random.fold_in(key, 1), seen, sky) if self.gains else seen
