@@ -151,7 +151,7 @@ def speed(folder, peers):
     sky /= operator.adjoint(operator.forward(sky)).max() / vis.count
     clean = np.asarray(operator.forward(sky))
     results = {"samples": vis.count, "w phase": w_phase(vis, size, cell)}
-    results["pass"] = first_and_later(lambda: operator.adjoint(operator.forward(sky)), 0)
+    results["pass"] = first_and_later(lambda op=operator: op.adjoint(op.forward(sky)), 0)
     given = {"metres": metres, "frequencies": frequencies, "cell": cell, "sky": sky, "clean": clean}
     results["ducc0"] = run_peer(peers, "peer_gridder.py", given)
     assert results["ducc0"]["error"] < 1e-4

@@ -14,7 +14,8 @@ import numpy as np
 from jax import lax
 
 from jaxuq.core.arrays import require_plane
-from jaxuq.core.pytree import as_pytree, assign, is_traced, pytree, replace, static
+from jaxuq.core.backend import placed
+from jaxuq.core.pytree import as_pytree, assign, pytree, replace, static
 from jaxuq.core.slabs import ROWS
 from jaxuq.observations.compressed import Compressed
 from jaxuq.observations.measurements import Measurements
@@ -37,7 +38,7 @@ def map(function: Callable[..., Any], *batches: Any, devices: Devices = None) ->
     mesh, ((count,),) = _mesh(devices, EXAMPLES), counts
     if spare := -count % mesh.size:
         batches = jax.tree.map(lambda a: a[np.arange(count + spare) % count], batches)
-    results = _map(as_pytree(function), _placed(batches, mesh, jax.P(EXAMPLES)), mesh)
+    results = _map(as_pytree(function), placed(batches, mesh, jax.P(EXAMPLES)), mesh)
     return jax.tree.map(lambda a: a[:count], results) if spare else results
 
 
@@ -51,14 +52,12 @@ def _map(function: Any, batches: Any, mesh: jax.sharding.Mesh) -> Any:
 def split_data(obs: Measurements, devices: Devices = None) -> SplitData:
     """The same observation with its samples dealt out. Every method takes it."""
     if not hasattr(getattr(obs, "operator", None), "dealt"):
-        raise TypeError(
-            "only the Measurements of a NUFFT or of visibilities can be split by sample"
-        )
+        raise TypeError("only the Measurements of visibilities or of a NUFFT can be split")
     mesh = _mesh(devices, SAMPLES)
     operator, index = obs.operator.dealt(mesh.size)
     precision = jnp.where(index < 0, 0, obs.precision[index])
     own = {"operator": operator, "data": obs.data[index], "precision": precision}
-    return SplitData(replace(obs, **_placed(own, mesh, jax.P(SAMPLES))), mesh, obs.shape)
+    return SplitData(replace(obs, **placed(own, mesh, jax.P(SAMPLES))), mesh, obs.shape)
 
 
 @pytree
@@ -66,8 +65,8 @@ class SplitImage:
     """Runs `method` with the rows of every image dealt out, so that no device holds one whole.
 
     It is called as `method` is, on a `Compressed` observation. That holds for `MAP` with the
-    multiscale, edge and Gaussian priors, and for `PnP` with a `UNetDenoiser`. Any other method gives
-    the same result, but may gather the image.
+    multiscale, edge and Gaussian priors, and for `PnP` with a `UNetDenoiser`. Any other method
+    gives the same result, but may gather the image.
     """
 
     method: Any
@@ -90,7 +89,7 @@ class SplitImage:
 
         def place(leaf: Any) -> Any:
             is_image = np.shape(leaf)[-2:] == shape
-            return _placed(
+            return placed(
                 leaf, self.mesh, jax.P(*[None] * (np.ndim(leaf) - 2), ROWS) if is_image else jax.P()
             )
 
@@ -106,8 +105,3 @@ def _mesh(devices: Devices, axis: str) -> jax.sharding.Mesh:
     if devices is not None and not len(devices):
         raise ValueError("there are no devices")
     return jax.sharding.Mesh(jax.devices() if devices is None else devices, axis)
-
-
-def _placed(tree: Any, mesh: jax.sharding.Mesh, spec: Any) -> Any:
-    sharding = jax.NamedSharding(mesh, spec)
-    return (lax.with_sharding_constraint if is_traced(tree) else jax.device_put)(tree, sharding)

@@ -34,6 +34,23 @@ def map_images(function: Callable[[Any], Any], count: int, shape: tuple[int, ...
     return jax.lax.map(function, np.arange(count), batch_size=batch if batch > 1 else None)
 
 
+def placed(tree: Any, mesh: jax.sharding.Mesh, spec: Any) -> Any:
+    """On the devices of `mesh`. Across hosts, each must hold the same values."""
+    sharding = jax.NamedSharding(mesh, spec)
+
+    def place(leaf: Any) -> Any:
+        if isinstance(leaf, jax.core.Tracer):
+            return jax.lax.with_sharding_constraint(leaf, sharding)
+        if sharding.is_fully_addressable or not getattr(leaf, "is_fully_addressable", True):
+            return jax.device_put(leaf, sharding)
+        if jax.dtypes.issubdtype(jax.typeof(leaf).dtype, jax.dtypes.prng_key):
+            return jax.random.wrap_key_data(place(jax.random.key_data(leaf)))
+        values = np.asarray(leaf, jax.typeof(leaf).dtype)
+        return jax.make_array_from_callback(values.shape, sharding, values.__getitem__)
+
+    return jax.tree.map(place, tree)
+
+
 def workers(shape: tuple[int, ...]) -> int:
     """How many programs to run at once.
 

@@ -25,8 +25,8 @@ FADE = 0.2  # radians, over which a short scan hands a line from one view to its
 def fbp(obs: Measurements, window: str = "ramp") -> Array:
     """The image by filtered back-projection, from what `observe` returns.
 
-    Views may be uneven, and a fan may make any part of a turn, and the detector may be offset. `window` is one of `WINDOWS`.
-    Samples of zero weight are interpolated along the detector.
+    Views may be uneven, and a fan may make any part of a turn, and the detector may be offset.
+    `window` is one of `WINDOWS`. Samples of zero weight are interpolated along the detector.
     """
     if not isinstance(getattr(obs, "operator", None), ParallelBeam | FanBeam):
         raise TypeError("fbp takes the result of jaxuq.ct.observe")

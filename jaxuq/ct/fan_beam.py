@@ -163,8 +163,8 @@ def _read(sums: Array, lines: Any, index: Array, share: Array) -> Array:
 def _check_fan(fields: Any, source: float, detector: float, pixel: float, spacing: float) -> None:
     if detector < source:
         raise ValueError(
-            f"detector is the distance from the source to the detector, so it cannot be {detector}, "
-            f"under the source's {source} from the axis"
+            f"detector is the distance from the source to the detector, so it cannot be "
+            f"{detector}, under the source's {source} from the axis"
         )
     if source <= (radius := pixel * (max(fields["shape"]) + 2) / math.sqrt(2)):
         raise ValueError(f"the source must be beyond the image ({radius:.4g})")

@@ -115,7 +115,8 @@ def _column(table: Table, role: str, name: str | None) -> np.ndarray:
     matches = [own for own in table.colnames if own.strip().lower() in _names(role, name)]
     matches = [name] if name in matches else matches
     if not matches and role == "weight" and name is None:
-        if not (matches := [own for own in table.colnames if "weight" in own.lower()]):
+        matches = [own for own in table.colnames if "weight" in own.lower()]
+        if not matches:
             return np.ones(len(table))
     if len(matches) != 1:
         raise ValueError(

@@ -36,7 +36,7 @@ class NoiseBank:
 
 
 class Sums(NamedTuple):
-    """The parts of a `Compressed` observation that add up over its samples, in one unit of noise."""
+    """The parts of a `Compressed` that add up over its samples, in one unit of noise."""
 
     response: Array
     eigenvalues: Array
@@ -98,7 +98,7 @@ class Compressed:
 
     @property
     def approximate(self) -> "Compressed":
-        """With the approximation as its normal operator, if it has one. It is exact at the anchor."""
+        """With any approximation as its normal operator. It is exact at the anchor."""
         return replace(
             self, convolution=getattr(self.convolution, "approximation", self.convolution)
         )

@@ -135,7 +135,7 @@ class WStack:
         return self
 
     def dealt(self, count: int) -> tuple["WStack", Array]:
-        """As `NUFFT.dealt`. Each takes every `count`th in order of w, so all have the same planes."""
+        """As `NUFFT.dealt`. They are dealt in order of w, so all have the same planes."""
         flat, index = self.flat.dealt(count)
         each, copies = index.shape[1], lambda values: jnp.stack([values] * count)
 

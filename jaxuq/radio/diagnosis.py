@@ -39,7 +39,7 @@ class Residuals:
         return (float(residual[peak]), reach) if reach > size else (0.0, size)
 
     def spectral_slope(self) -> tuple[float, float]:
-        """The brightest that grows with frequency, in units of the noise, and the index it implies."""
+        """The brightest that grows with frequency, over the noise, and the index it implies."""
         if self.left.frequency is None or np.ptp(self.left.frequency) == 0:
             return 0.0, 0.0
         lever = np.log(self.left.frequency)
@@ -64,13 +64,14 @@ def warnings_of(
     if outside >= OUTSIDE:
         warnings.append(
             f"There is emission outside the image, at {outside:.0f} times the noise. The intervals "
-            f"do not allow for it; a field of {format_angle(1.1 * reach * left.cell)} would hold it."
+            f"do not allow for it; a field of {format_angle(1.1 * reach * left.cell)} would hold "
+            "it."
         )
     if slope >= SPECTRAL and not fit.is_noiseless:
         warnings.append(
-            f"The band is too wide for one image: the residual changes with frequency, at {slope:.0f} "
-            f"times the noise. The intervals do not allow for it. Change the spectral index by about "
-            f"{index:+.2f}, or if the sources differ, image fewer channels."
+            "The band is too wide for one image: the residual changes with frequency, at "
+            f"{slope:.0f} times the noise. The intervals do not allow for it. Change the spectral "
+            f"index by about {index:+.2f}, or if the sources differ, image fewer channels."
         )
     if not fit.is_measured:
         warnings.append(

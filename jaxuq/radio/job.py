@@ -132,7 +132,7 @@ def image(
         _require_room(samples, larger[0])
         view = View.of(white, larger[0], cell, beam, robust)
 
-    trial, response = Trial.of(fit, view, white, cell, gain_error, on_patch), pattern(size)
+    trial, response = Trial.of(fit, view, white, cell, gain_error, on_patch, solve), pattern(size)
     obs, given = trial.near, _load(skies, trial.obs.shape)
     masks = [_corrected(a.mask(vis, obs.shape, cell), response, a.name) for a in apertures]
     if given is None:

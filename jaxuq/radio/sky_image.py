@@ -78,7 +78,7 @@ class SkyImage:
     gain_error: float = 0.0
 
     def corrected(self, name: str = "image") -> np.ndarray:
-        """`image`, `lower` or `upper` over the primary beam, and NaN where that is under a tenth."""
+        """`image`, `lower` or `upper` over the primary beam; NaN where that is under 0.1."""
         if self.primary_beam is None:
             raise ValueError("the job was given no primary beam")
         response = np.where(self.primary_beam < FAINTEST_BEAM, np.nan, self.primary_beam)
@@ -158,9 +158,10 @@ class SkyImage:
 
     def __str__(self) -> str:
         peak, size = self.summary()["peak_jy_per_beam"], len(self.image)
+        vis = self.visibilities
         lines = [
             f"Image  {size} x {size} pixels of {format_angle(self.cell)}, beam {self.beam}",
-            f"Data   {self.visibilities.count} samples of {self.visibilities.header.column or 'Stokes I'}"
+            f"Data   {vis.count} samples of {vis.header.column or 'Stokes I'}"
             + ", with the w-term" * self.w_term,
             f"Method {self.fallback or self.method}",
             f"Noise  {self.noise:.3g} Jy/beam; the variance is {self.variance_factor:.3g} times "

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 from jax import Array
 
+from jaxuq.core.pytree import replace
 from jaxuq.observations.compressed import Compressed
 from jaxuq.observations.measurements import Measurements
 from jaxuq.operators.convolution import Convolution
@@ -13,6 +14,7 @@ from jaxuq.radio.gains import GainErrors
 from jaxuq.radio.noise import Fit
 from jaxuq.radio.patch import SIDE, brightest_patch
 from jaxuq.radio.view import View
+from jaxuq.reconstructors.map import MAP
 
 # Up to so many samples, each calibration sky passes through them all: once, or in major cycles.
 MOST_SAMPLES, MOST_IN_CYCLES = 1_000_000, 200_000
@@ -36,7 +38,14 @@ class Trial:
 
     @classmethod
     def of(
-        cls, fit: Fit, view: View, vis: Any, cell: float, gain_error: float, on_patch: bool
+        cls,
+        fit: Fit,
+        view: View,
+        vis: Any,
+        cell: float,
+        gain_error: float,
+        on_patch: bool,
+        solve: MAP,
     ) -> "Trial":
         whole, restore = fit.compressed, view.restore
         is_wide = whole.has_approximation
@@ -46,6 +55,9 @@ class Trial:
         remark = "" if data else ON_PATCH if on_patch else SHARED
         if on_patch:
             obs = brightest_patch(whole, restore(fit.model))
+            # The fit elsewhere took its share of chi-squared, which no patch would show.
+            replica = obs.simulate(jax.random.key(0), obs.anchor)
+            obs = replace(obs, anchor_chi2=replica.chi2(solve(replica).image))
             restore = view.beam.convolution((SIDE, SIDE), cell)
         remark += FLAT * (is_wide and not data) + GAINS.format(gain_error) * (gain_error > 0)
         gains = GainErrors.of(vis.scattered, obs.shape, cell, gain_error) if gain_error else None

@@ -60,7 +60,7 @@ class Baselines:
         return shape, float(cell)
 
     def shifted(self, center: Any) -> Any:
-        """Phased to another direction: (ra, dec) as angles, or text such as "12h30m49s,12d23m28s"."""
+        """Phased to (ra, dec): two angles, or text such as "12h30m49s,12d23m28s"."""
         center = direction(center, "center")
         return self.map(lambda part: _shifted(part, center))
 

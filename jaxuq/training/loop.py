@@ -13,6 +13,7 @@ from jax import Array
 from tqdm.auto import tqdm
 
 from jaxuq.core.arrays import require_count
+from jaxuq.core.backend import placed
 from jaxuq.core.pytree import as_pytree, replace
 from jaxuq.core.status import MethodFailed
 from jaxuq.core.trained import Trained
@@ -81,7 +82,7 @@ def train(
     trainer = Trainer(key, model, *parts, optimizer or muon(steps), averaging, *_share(batch))
     held_out = as_pytree(validation or examples), jax.random.split(validation_key, validation_size)
     step, evaluate = jax.jit(Trainer.step), jax.jit(Trainer.evaluate)
-    place = lambda tree: jax.device_put(tree, jax.NamedSharding(trainer.mesh, jax.P()))
+    place = lambda tree: placed(tree, trainer.mesh, jax.P())
     held_out = place(held_out)
     state, trainer = trainer.start(), place(trainer)
 

@@ -16,9 +16,13 @@ RNG, CELL, SHAPE, CENTER = np.random.default_rng(0), 4e-3, (32, 30), (1.0, -0.5)
 UVW = RNG.normal(0, 35, (1500, 3)).clip(-120, 120) * [1, 1, 1.5]
 
 
-def direct(uvw, image, cell=CELL):
-    m, l = (np.indices(image.shape) - np.reshape(image.shape, (2, 1, 1)) // 2).reshape(2, -1) * cell
-    return np.exp(2j * np.pi * uvw @ [-l, m, np.sqrt(1 - l**2 - m**2) - 1]) @ image.ravel()
+def waves(uvw, shape):
+    m, l = (np.indices(shape) - np.reshape(shape, (2, 1, 1)) // 2).reshape(2, -1) * CELL
+    return np.exp(2j * np.pi * uvw @ [-l, m, np.sqrt(1 - l**2 - m**2) - 1])
+
+
+def direct(uvw, image):
+    return waves(uvw, image.shape) @ image.ravel()
 
 
 def observed(sky, noise=1.0, uvw=UVW, **known):
@@ -61,7 +65,7 @@ def test_gradients_reach_w():
 def test_major_cycles_give_the_exact_operators_answer(is_streamed):
     sky, prior = blobs(SHAPE) + np.eye(*SHAPE), uq.GaussianPrior(0.1)
     vis = observed(sky, 3.0)
-    matrix = np.stack([direct(UVW, unit.reshape(SHAPE)) for unit in np.eye(sky.size)], 1) / 3
+    matrix = waves(UVW, SHAPE) / 3
     expected = np.linalg.solve(
         (matrix.conj().T @ matrix).real + 10 * np.eye(sky.size),
         (matrix.conj().T @ vis.data).real / 3,
