@@ -60,7 +60,7 @@ def antennas():
 
 
 def gains():
-    vis, truth = blank(4 * START), sky(jax.random.key(3))
+    vis, truth = blank(4 * START).scaled(1, 30), sky(jax.random.key(3))
     first, second = (np.tile(index, TIMES) for index in np.triu_indices(ANTENNAS, 1))
     true = np.random.default_rng(1).normal(0, 0.15, (2, ANTENNAS))
 

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import os
 import subprocess
 import sys
 import tempfile
@@ -50,7 +51,7 @@ def wsclean(path, size, cell, *options):
     words += " -mgain 0.8 -auto-mask 4 -auto-threshold 0.5 -use-wgridder -no-update-model-required"
     name = path.with_name("wsclean")
     command = ["wsclean", *words.split(), *options, "-name", name, path]
-    environment = {"PATH": "/usr/bin:/usr/local/bin", "OPENBLAS_NUM_THREADS": "1"}
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # it refuses to run with more
     subprocess.run(command, check=True, capture_output=True, env=environment)
     return [fits.getdata(f"{name}-{kind}.fits", header=True) for kind in ("image", "model")]
 

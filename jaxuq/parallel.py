@@ -83,8 +83,8 @@ class SplitImage:
         grid, unit = found[0].convolution.response.shape[-2:], 4 * self.mesh.size
         if grid != shape or any(n % unit for n in shape):
             raise ValueError(
-                f"on {self.mesh.size} devices each side must be a multiple of {unit}, with no prime "
-                f"factor over 5, unlike {shape}"
+                f"on {self.mesh.size} devices each side must be a multiple of {unit}, with no "
+                f"prime factor over 5, unlike {shape}"
             )
 
         def place(leaf: Any) -> Any:

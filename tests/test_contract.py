@@ -23,6 +23,8 @@ OPERATORS = {
     "precise nufft": lambda shape: uq.NUFFT(random_points(400), shape, eps=1e-8),
     "masked": lambda shape: uq.MaskedFourier(np.random.default_rng(0).random(shape) < 0.6),
     "linear": lambda shape: uq.Linear(difference, shape, jnp.asarray(1 + blobs(shape))),
+    "w-stack": lambda shape: uq.WStack(random_points(400), np.linspace(-9, 5, 400), blobs(shape)),
+    "attenuated": lambda shape: uq.Attenuated(OPERATORS["nufft"](shape), 0.5 + blobs(shape)),
     "shear": lensing.Shear,
     "coils": lambda shape: mri.Cartesian(coil_maps(shape), mri.random_mask(KEY, shape, 1.5)),
     "spiral": lambda shape: mri.NonCartesian(coil_maps(shape), random_points(200) / (2 * np.pi)),
@@ -215,6 +217,15 @@ def test_every_solver_takes_every_instrument(method, name):
     estimate = method(obs)
     estimate.status.check()
     assert error(estimate.image - estimate.image.mean(), truth - truth.mean()) < 0.3
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("check", testing.METHOD_CHECKS)
+def test_major_cycles(check):
+    operator = uq.WStack(random_points(400), np.linspace(-1, 0.5, 400), blobs(SHAPES[0]))
+    obs = observe(operator, blobs(SHAPES[0]), 1.0).compress(KEY)
+    method = uq.MajorCycles(tight(CONVEX), passes=8, tolerance=1e-3)
+    testing.check_method(method, obs, blobs(SHAPES[0]), checks=[check])
 
 
 def test_both_forms_give_one_answer():

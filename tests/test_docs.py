@@ -16,6 +16,7 @@ SLOW = [
         "trust.md",
         "lensing.md",
         "medical.md",
+        "scale.md",
     )
 ]
 PAGES = "library.md", "extending.md", "networks.md", *SLOW

@@ -19,7 +19,7 @@ SCRIPT = str(Path(__file__).with_name("on_many_devices.py"))
 
 def start(*words):
     environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
-    command = [sys.executable, SCRIPT, *map(str, words)]
+    command = [sys.executable, "-X", "faulthandler", SCRIPT, *map(str, words)]
     return subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )

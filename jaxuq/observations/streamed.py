@@ -99,6 +99,7 @@ class Streamed:
 class _ByPasses:
     approximation: Any
     stream: Streamed = static()
+    is_on_host = True
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -33,7 +33,8 @@ class WStack:
     """y[j] = sum of x[n] exp(-i points[j].(n - shape // 2) + i w[j] depth[n]), accurate to `eps`.
 
     Each sample is interpolated in w from a few planes, and each plane is one `NUFFT` of the samples
-    near it. If `w` is traced, `reach` must bound its size, and every plane reads every sample.
+    near it. If `w` is traced, `reach` must bound its size, or the result is NaN, and every
+    plane reads every sample.
     """
 
     flat: NUFFT  # of the points in order of |w|, and mirrored where w is negative
@@ -72,6 +73,7 @@ class WStack:
         order = np.arange(len(w)) if xp is jnp else np.argsort(np.abs(w).astype(np.float32))
         sign = xp.where((w := w[order]) < 0, -1, 1)
         flat = NUFFT(xp.asarray(points)[order] * sign[:, None], depth.shape, eps)
+        w = xp.where(sign * w <= most, w, np.nan)
         places, ramp = (sign * w - least) * per_w, (depth - middle) / (per_w or 1)
         screen = np.exp(1j * least * (depth - middle)) / semicircle_transform(ramp, width)
         planes = np.arange(-(width // 2), math.ceil(count - width / 2) + 1)

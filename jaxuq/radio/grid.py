@@ -26,11 +26,12 @@ def choose_cell(vis: Any, cell: Any) -> float:
     return math.radians(float(f"{arcsec:.2g}") / 3600)
 
 
-def sizes_to_try(vis: Any, cell: float, size: int | None) -> list[int]:
+def sizes_to_try(vis: Any, cell: float, size: int | None, may_cut: bool) -> list[int]:
+    vis.checked_grid((MIN_SIZE, MIN_SIZE), cell)
     if size is not None:
         if not operator.index(size) >= MIN_SIZE:
             raise ValueError(f"size must be at least {MIN_SIZE} pixels, not {size}")
-        need, have = _memory(vis, size), _free_memory()
+        need, have = _memory(vis, size, may_cut), _free_memory()
         if need > have or size > MAX_SIZE:
             raise ValueError(
                 f"an image of {size} x {size} is too large: it needs about {need / 1e9:.3g} GB of "
@@ -38,8 +39,10 @@ def sizes_to_try(vis: Any, cell: float, size: int | None) -> list[int]:
             )
         return [size]
     room = _free_memory()
-    sizes = [n for n in SIZES if n * cell <= HORIZON and _memory(vis, n) <= room]
-    return sizes or sizes_to_try(vis, cell, max(MIN_SIZE, min(SIZES[0], int(HORIZON / cell))))
+    sizes = [n for n in SIZES if n * cell <= HORIZON and _memory(vis, n, may_cut) <= room]
+    return sizes or sizes_to_try(
+        vis, cell, max(MIN_SIZE, min(SIZES[0], int(HORIZON / cell))), may_cut
+    )
 
 
 def _free_memory() -> int:
@@ -53,7 +56,7 @@ def _free_memory() -> int:
     return min(limits)
 
 
-def _memory(vis: Any, size: int) -> int:
+def _memory(vis: Any, size: int, may_cut: bool) -> int:
     return (
-        BYTES_PER_PIXEL if size <= WHOLE else BYTES_PER_LARGE_PIXEL
+        BYTES_PER_LARGE_PIXEL if size > WHOLE and may_cut else BYTES_PER_PIXEL
     ) * size**2 + BYTES_PER_SAMPLE * min(vis.count, IN_MEMORY)

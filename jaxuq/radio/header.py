@@ -19,3 +19,4 @@ class Header:
     equinox: float | None = None  # years, for FK5 and FK4
     correlations: tuple[str, ...] = ()  # those that Stokes I was formed from, such as RR and LL
     column: str | None = None  # of a Measurement Set
+    weight_factors: tuple[float, ...] = ()  # that put the weights of several files on one scale

@@ -102,7 +102,8 @@ def image(
     vis = vis if center is None else vis.shifted(center)
     vis = vis.flattened(spectral_index) if spectral_index else vis
     cell = choose_cell(vis, cell)
-    sizes = sizes_to_try(vis, cell, size)
+    may_cut = not apertures and skies is None
+    sizes = sizes_to_try(vis, cell, size, may_cut)
     pattern = lambda n: (
         None if primary_beam is None else power_pattern(primary_beam, vis, (n, n), cell, pointing)
     )
@@ -117,13 +118,13 @@ def image(
     while True:
         size = view.obs.shape[0]
         say(f"fitting {size} x {size} pixels of {format_angle(cell)} to {vis.count} samples")
-        on_patch = size > WHOLE and not apertures and skies is None
+        on_patch = size > WHOLE and may_cut
         solve, bank = (
             fixed_steps(default_prior(view.obs), STEPS[0]),
-            LARGE_BANK if on_patch else BANK,
+            LARGE_BANK if on_patch and not samples else BANK,
         )
         fit = fit_noise(fit_key, view.obs, white.leading, cell, solve, bank, trust_weights)
-        left = Residuals(white.scattered, fit.model, cell, float(fit.compressed.noise) ** 2)
+        left = Residuals(white, fit.model, cell, float(fit.compressed.noise))
         outside, reach = left.emission_outside()
         outside = 0 if fit.is_noiseless else outside
         larger = [n for n in sizes if n > size and n >= 1.05 * reach]
@@ -198,7 +199,7 @@ def image(
         seed=seed,
         calibrated=replace(calibrated, guarantee=replace(calibrated.guarantee, noise=noise)),
         observation=fit.measurements.rescale(1 / unit),
-        warnings=warnings_of(fit, left, outside, reach, gain_error > 0),
+        warnings=warnings_of(fit, left, white, gain_error),
         visibilities=vis,
         samples=in_jy(found.samples) if samples else None,
         drift=p_values,

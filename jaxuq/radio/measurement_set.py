@@ -46,7 +46,7 @@ class MeasurementSet:
         self.windows = {n: descriptions.getcell("SPECTRAL_WINDOW_ID", n) for n in setups}
         codes = lambda n: feeds.getcell("CORR_TYPE", descriptions.getcell("POLARIZATION_ID", n))
         self.names = {n: [CORRELATIONS.get(code, str(code)) for code in codes(n)] for n in setups}
-        columns = [name for name in self.main.colnames() if self._is_filled(name, "complex")]
+        columns = [name for name in self.main.colnames() if self._holds_data(name)]
         self.contents = Contents(
             "Measurement Set",
             self.main.nrows(),
@@ -61,13 +61,16 @@ class MeasurementSet:
         )
 
     def blocks(self, field: int, windows: Sequence[int], column: Any) -> Iterator[Block]:
-        weights = "WEIGHT_SPECTRUM" if self._has_weight_spectrum() else "WEIGHT"
+        has_spectrum = functools.cache(functools.partial(self._has_weight_spectrum, field))
         for setup, rows in self._parts(field, windows):
             spectrum = (
                 self.spectra.getcell(n, self.windows[setup]) for n in ("CHAN_FREQ", "CHAN_WIDTH")
             )
             frequency, width = spectrum
-            data, weight = rows.getcol(column), rows.getcol(weights)
+            data, weight = (
+                rows.getcol(column),
+                rows.getcol("WEIGHT_SPECTRUM" if has_spectrum(setup) else "WEIGHT"),
+            )
             is_flagged = rows.getcol("FLAG") | rows.getcol("FLAG_ROW")[:, None, None]
             weight = np.where(is_flagged, 0, weight if weight.ndim == 3 else weight[:, None])
             yield Block(
@@ -80,7 +83,7 @@ class MeasurementSet:
                 lambda index, data=data, weight=weight: (data[..., index], weight[..., index]),  # type: ignore[misc]
             )
 
-    def _parts(self, field: int | None, windows: Any) -> Iterator[tuple[int, Any]]:
+    def _parts(self, field: int, windows: Any) -> Iterator[tuple[int, Any]]:
         """Tables of a few rows, each with one shape of data."""
         step = max(1, BLOCK // max(len(window.frequency) for window in self.contents.windows))
         for first in range(0, self.main.nrows(), step):
@@ -88,19 +91,21 @@ class MeasurementSet:
                 self.main.getcol(n, first, step) for n in ("FIELD_ID", "DATA_DESC_ID")
             )
             for setup in np.unique(setups).tolist():
-                rows = np.flatnonzero((setups == setup) & (field is None or fields == field))
-                if len(rows) and (windows is None or self.windows[setup] in windows):
+                rows = np.flatnonzero((setups == setup) & (fields == field))
+                if len(rows) and self.windows[setup] in windows:
                     with self.main.selectrows(first + rows) as part:
                         yield setup, part
 
-    def _has_weight_spectrum(self) -> bool:
-        """Many sets have the column, and have left it empty or zero."""
-        parts = (rows.getcol("WEIGHT_SPECTRUM") for _, rows in self._parts(None, None))
-        return self._is_filled("WEIGHT_SPECTRUM", "float") and any(np.any(p > 0) for p in parts)
+    def _has_weight_spectrum(self, field: int, setup: int) -> bool:
+        """Many sets have the column, and have left all or part of it empty or zero."""
+        name, parts = "WEIGHT_SPECTRUM", self._parts(field, [self.windows[setup]])
+        is_filled = lambda rows: rows.iscelldefined(name, 0) and np.any(rows.getcol(name) > 0)
+        return name in self.main.colnames() and any(
+            own == setup and is_filled(rows) for own, rows in parts
+        )
 
-    def _is_filled(self, name: str, kind: str) -> bool:
-        is_there = name in self.main.colnames() and kind in self.main.coldatatype(name)
-        return is_there and self.main.iscelldefined(name, 0)
+    def _holds_data(self, name: str) -> bool:
+        return "complex" in self.main.coldatatype(name) and self.main.iscelldefined(name, 0)
 
     def _values_of(self, name: str) -> list[int]:
         parts = (

@@ -109,6 +109,14 @@ class WithResidual:
         return replace(bars, center=center, below=below, above=above, status=bars.status | status)
 
 
+@pytree
+class FromAnchor:
+    solver: Any
+
+    def __call__(self, obs: Any) -> Estimate:
+        return self.solver(obs, obs.anchor)
+
+
 class Found(NamedTuple):
     model: Array
     bars: Interval
@@ -128,15 +136,19 @@ def run(name: str, setting: Setting, key: Array, calibration: Calibration, sampl
     whole = replace(
         method.bars, relative=trial.gains.on_flux if trial.gains else 0.0, cycles=cycles
     )
+    unanchored, whole = (
+        whole,
+        _from_anchor(whole) if setting.fit.compressed.has_approximation else whole,
+    )
     raw = whole(key, trial.whole)
     if name != MODEL_BASED:
         _require_fit(Estimate(raw.draws.center, raw.status), setting)
     raw.status.check()
-    if trial.obs is trial.whole:
+    if trial.data is not None:
         outcome = calibration(whole, raw)
-    else:
-        on_patch = replace(whole, method=replace(whole.method, target=trial.restore))
-        outcome = calibration(on_patch, on_patch(key, trial.obs))
+    else:  # such simulations are anchored at their truth, where no solver may start
+        tried = replace(unanchored, method=replace(unanchored.method, target=trial.restore))
+        outcome = calibration(tried, raw if trial.obs is trial.whole else tried(key, trial.obs))
     obs, promise = setting.near, outcome.calibrated.guarantee
     promise = replace(promise, shape=obs.shape, remark=promise.remark + trial.remark)
     calibrated = Calibrated(whole, outcome.calibrated.adjustment, promise, setting.restore)
@@ -151,6 +163,15 @@ def run(name: str, setting: Setting, key: Array, calibration: Calibration, sampl
     bars = outcome.calibrated.adjustment(raw, obs.noise)
     fluxes = calibration.measure(method.bars, raw) if calibration.apertures else None
     return Found(raw.draws.center, bars, outcome, restored, fluxes)
+
+
+def _from_anchor(bars: WithResidual) -> WithResidual:
+    """A solver goes on from where the major cycles ended, as only there are they exact."""
+    sampler = getattr(bars.method, "sampler", None)
+    if not isinstance(sampler, Bootstrap) or sampler.refine is None:
+        return bars
+    sampler = replace(sampler, reconstructor=FromAnchor(sampler.reconstructor))
+    return replace(bars, method=replace(bars.method, sampler=sampler))
 
 
 def _require_fit(estimate: Estimate, setting: Setting) -> None:

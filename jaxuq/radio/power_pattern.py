@@ -29,7 +29,7 @@ def primary_beam(size: Any, vis: Any, shape: Any, cell: Any, pointing: Any = Non
             raise ValueError("the primary beam must be real, finite and not negative")
         return np.asarray(size, float)
     centre = np.array([0, 0, 1])
-    if pointing is not None and pointing != vis.phase_center:
+    if pointing is not None:
         centre = uvw_axes(vis.phase_center) @ uvw_axes(direction(pointing, "pointing"))[2]
     pixels = *cosines(shape, cell), 1 + depth(shape, cell)
     chord = np.sqrt(
@@ -41,8 +41,8 @@ def primary_beam(size: Any, vis: Any, shape: Any, cell: Any, pointing: Any = Non
         is_dish = size.unit.is_equivalent("m")
         value = size.to_value("m" if is_dish else "rad")
     except (TypeError, ValueError):
-        value = np.nan
-    if not 0 < value < np.inf:
+        value, is_dish = np.nan, False
+    if not 0 < value < (np.inf if is_dish else np.pi):
         raise ValueError(
             f"the primary beam must be a width such as 1deg or a dish such as 25m, not {size}"
         )

@@ -15,6 +15,7 @@ import numpy as np
 from jaxuq.radio.formats import Contents, Field, File
 from jaxuq.radio.header import Header
 from jaxuq.radio.measurement_set import open_measurement_set
+from jaxuq.radio.noise import MIN_SAMPLES, neighbour_variance
 from jaxuq.radio.stokes import CHOICES, Usable, require_phased, usable
 from jaxuq.radio.streams import Stream, joined
 from jaxuq.radio.uvfits import open_uvfits
@@ -22,6 +23,7 @@ from jaxuq.radio.uvh5 import open_uvh5
 from jaxuq.radio.visibilities import Visibilities
 
 IN_MEMORY = 12_000_000  # samples that the job reads whole
+UNLIKE = 4.0  # a factor between scales of weights that the sky is unlikely to cause
 SAME_PLACE = 1e-10  # radians
 MOST_TRACKS = 500_000  # rows that are looked at for a drift scan
 J2000, J2000_DAY = datetime(2000, 1, 1, 12), 2451545.0
@@ -33,16 +35,17 @@ def info(path: str | os.PathLike[str]) -> Contents:
         return file.contents
 
 
-def read(paths: Any, **selection: Any) -> Visibilities:
+def read(path: Any, **selection: Any) -> Visibilities:
     """Read UVFITS files, which may be gzipped, Measurement Sets or UVH5. Suffixes do not matter.
 
     Each channel of each row is one sample, with uvw in wavelengths and signs as stored. Stokes I
     is the mean of the two parallel hands, with weight 4 / (1/w1 + 1/w2); one hand stands in for
     it only when no sample has both. Flagged samples, non-finite samples and autocorrelations are
-    dropped. Weights keep the file's scale, which is often not that of an inverse variance.
+    dropped. Weights keep the file's scale, which is often not that of an inverse variance, but
+    a file whose scale is far from the first's is brought to it.
 
     Args:
-        paths: One, or several with the same phase centre.
+        path: One, or several with the same phase centre.
         field: The name or number of a source. Needed when a file holds several.
         windows: Numbers of spectral windows, as a list or as text such as "0,2". By default all.
         channels: Those to take of each window: a slice, or text such as "4:60", without the last.
@@ -52,13 +55,13 @@ def read(paths: Any, **selection: Any) -> Visibilities:
         OSError: A file cannot be opened.
         ValueError: A file cannot be imaged; the message says why.
     """
-    parts = _Parts(paths, **selection)
+    parts = _Parts(path, **selection)
     return parts.labelled(joined([*parts()]))
 
 
-def stream(paths: Any, **selection: Any) -> Stream:
+def stream(path: Any, **selection: Any) -> Stream:
     """The same as a `Stream`, which reads them again in chunks for each pass."""
-    parts = _Parts(paths, **selection)
+    parts = _Parts(path, **selection)
     return parts.labelled(Stream(parts))
 
 
@@ -90,6 +93,7 @@ class _Parts:
             raise ValueError("give at least one file, and each only once")
         self.field, self.column = field, column
         self.windows, self.channels = _numbers(windows), _span(channels)
+        self.variances: dict[int, float] = {}
 
     def __call__(self) -> Iterator[Visibilities]:
         self.header, self.center, self.edges, self.moments = Header(), None, [], np.zeros(2)
@@ -97,6 +101,7 @@ class _Parts:
             with _open(path) as file:
                 for part in self._usable(file):
                     uvw, data, weight, antennas, frequency = part.samples
+                    weight = weight * self._weight_factor(index, part)
                     self.edges = [min([*self.edges, *part.band]), max([*self.edges, *part.band])]
                     self.moments += np.sum(weight * frequency), weight.sum()
                     # Each file's antennas have errors of their own.
@@ -108,7 +113,20 @@ class _Parts:
             "frequency": float(np.divide(*self.moments)),
             "bandwidth": float(np.ptp(self.edges)),
         }
-        return source.with_header(dataclasses.replace(self.header, **spectrum))
+        return source.with_header(
+            dataclasses.replace(
+                self.header,
+                weight_factors=tuple(map(self._weight_factor, self.variances)),
+                **spectrum,
+            )
+        )
+
+    def _weight_factor(self, index: int, part: Usable | None = None) -> float:
+        if index not in self.variances and part and len(self.paths) > 1:
+            is_enough = len(part.samples.data) >= MIN_SAMPLES
+            self.variances[index] = neighbour_variance(*part.samples[:3]) if is_enough else 0
+        first, own = self.variances.get(0), self.variances.get(index)
+        return first / own if first and own and not 1 / UNLIKE < first / own < UNLIKE else 1
 
     def _usable(self, file: File) -> Iterator[Usable]:
         contents = file.contents
@@ -162,6 +180,10 @@ class _Parts:
             date = contents.date or _date(first.tracks[:, 2].min())
             about = field.name, contents.telescope, field.frame, field.equinox, first.correlations
             self.header = Header(None, None, date, *about, column)
+        if column and self.header.column and column != self.header.column:
+            raise ValueError(
+                f"it would give {column}, and {self.paths[0]} {self.header.column}; name one column"
+            )
         east = math.remainder(ra - self.center[0], 2 * math.pi) * math.cos(dec)
         if math.hypot(east, dec - self.center[1]) > SAME_PLACE:
             raise ValueError(

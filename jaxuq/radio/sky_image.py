@@ -159,9 +159,10 @@ class SkyImage:
     def __str__(self) -> str:
         peak, size = self.summary()["peak_jy_per_beam"], len(self.image)
         vis = self.visibilities
+        read = " ".join(filter(None, (vis.header.column, *vis.header.correlations)))
         lines = [
             f"Image  {size} x {size} pixels of {format_angle(self.cell)}, beam {self.beam}",
-            f"Data   {vis.count} samples of {vis.header.column or 'Stokes I'}"
+            f"Data   {vis.count} samples of {read or 'Stokes I'}"
             + ", with the w-term" * self.w_term,
             f"Method {self.fallback or self.method}",
             f"Noise  {self.noise:.3g} Jy/beam; the variance is {self.variance_factor:.3g} times "

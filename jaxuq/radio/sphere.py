@@ -11,11 +11,12 @@ from jaxuq.core.pytree import is_traced
 def direction(given: Any, name: str) -> tuple[float, float]:
     """Right ascension and declination in radians."""
     try:
+        parts = given
         if isinstance(given, str):
             from astropy.coordinates import Angle  # slow to import
 
-            given = [Angle(part.strip()) for part in given.split(",")]
-        ra, dec = (float(radians(angle, name)) for angle in given)
+            parts = [Angle(part.strip()) for part in given.split(",")]
+        ra, dec = (float(radians(angle, name)) for angle in parts)
     except (TypeError, ValueError):
         ra = dec = np.nan
     if not (np.isfinite(ra) and abs(dec) <= np.pi / 2):

@@ -7,7 +7,12 @@ import numpy as np
 from jaxuq.radio.formats import Block
 
 # Best first. One hand stands in only if no sample of the file has both.
-CHOICES = ([("I",)], [("RR", "LL"), ("XX", "YY")], [("RR",), ("XX",)], [("LL",), ("YY",)])
+CHOICES = (
+    [("I",)],
+    [("RR", "LL"), ("XX", "YY")],
+    [("RR",), ("XX",), ("LL",), ("YY",)],
+    [("LL",), ("YY",)],
+)
 
 
 class Samples(NamedTuple):

@@ -62,9 +62,7 @@ class Stream(Baselines):
         """As `Visibilities.observe`. Give the result to `reconstruct`, or `compress` it."""
         shape, cell = self.checked_grid(shape, cell)
         options.setdefault("w_term", self.needs_w_term(shape, cell))
-        size = self.chunk or max(CHUNK, shape[0] * shape[1] // 2)
-        size = -(-self.count // -(-self.count // size))  # all alike, so one program serves
-        parts = lambda: (chunk.observe(shape, cell, **options) for chunk in self._chunks(size))
+        parts = lambda: (chunk.observe(shape, cell, **options) for chunk in self.chunks(shape))
         few = self.scattered.take(np.arange(min(1000, self.scattered.count)))
         noise = (
             float(few.observe(shape, cell, **options).noise)
@@ -72,10 +70,13 @@ class Stream(Baselines):
         )
         return Streamed(parts, shape, noise, 2 * self.count, nonnegative=True)
 
-    def _chunks(self, size: int) -> Iterator[Visibilities]:
-        """Of exactly `size` samples. The last is filled up with copies that have no weight."""
-        held, room = [], size
+    def chunks(self, shape: tuple[int, ...]) -> Iterator[Visibilities]:
+        """All of one size. The last is filled up with copies that have no weight."""
+        size = self.chunk or max(CHUNK, shape[0] * shape[1] // 2)
+        size = -(-self.count // -(-self.count // size))
+        held, room, count = [], size, 0
         for part in self.parts():
+            count += part.count
             first = 0
             while first < part.count:
                 held.append(part.take(slice(first, first + room)))
@@ -83,6 +84,8 @@ class Stream(Baselines):
                 if not room:
                     chunk, held, room = joined(held), [], size
                     yield chunk
+        if count != self.count:
+            raise ValueError(f"the stream gave {self.count} samples at first, and now {count}")
         if held:
             yield joined([*held, held[0].take(np.zeros(room, int)).scaled(0, 0)])
 

@@ -24,7 +24,7 @@ ON_PATCH = (
 )
 FLAT = " They were seen through the PSF of the field's centre, which the w-term changes elsewhere."
 SHARED = " They shared one bank of noise images."
-GAINS = " Each had gain errors of {:.3g} in amplitude and phase."
+GAINS = " Each had gain errors of {:.3g} in amplitude and phase, so drift was not tested."
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,9 @@ class UVH5:
         if "flex_spw_polarization_array" in header:  # one for each window
             codes = fits_correlations(header["flex_spw_polarization_array"])
             self.names = {n: [code] for n, code in zip(self.names, codes, strict=True)}
+        # Then I is XX + YY, and not their mean.
+        self.is_summed = "pol_convention" in header and text(header["pol_convention"][()]) == "sum"
+        self.is_summed &= "I" not in next(iter(self.names.values()))
         self.contents = Contents(
             "UVH5",
             len(data["visdata"]),
@@ -73,6 +76,7 @@ class UVH5:
                 take(self.data[n]).reshape(shape) for n in ("visdata", "flags", "nsamples")
             )
             data = data["r"] + 1j * data["i"] if data.dtype.names else data  # integers
+            data = data * 2 if self.is_summed else data
             seconds = header["integration_time"]
             seconds = take(seconds)[:, None, None] if seconds.size > 1 else seconds[()]
             # Some correlators write the counts with a sign.

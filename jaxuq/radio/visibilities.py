@@ -18,6 +18,7 @@ from jaxuq.radio.header import Header
 from jaxuq.radio.sphere import depth, direction, uvw_axes
 
 MAX_W_PHASE = 0.03  # radians, at the image's corner
+MOST_IGNORED = 0.1  # for traced baselines, which cannot choose the operator
 FEW = 1_000_000  # samples, for estimates that do not need them all
 
 
@@ -152,6 +153,9 @@ class Visibilities(Baselines):
     def parts(self) -> list["Visibilities"]:
         return [self]
 
+    def chunks(self, shape: tuple[int, ...]) -> list["Visibilities"]:
+        return [self]
+
     def map(self, function: Callable[["Visibilities"], "Visibilities"]) -> "Visibilities":
         return function(self)
 
@@ -181,7 +185,8 @@ class Visibilities(Baselines):
 
         Args:
             w_term: Whether to model it. By default, if its phase passes 0.03 radians anywhere.
-            w_reach: For traced baselines, a bound on |w|. Without it their w-term is left out.
+            w_reach: For traced baselines, a bound on |w|. Without it, the result is NaN if
+                their w-term matters.
             eps: The operator's relative accuracy.
             primary_beam: The antennas' response at each pixel.
 
@@ -189,17 +194,18 @@ class Visibilities(Baselines):
             ValueError: The cell is too coarse for the baselines.
         """
         shape, cell = self.checked_grid(shape, cell)
-        if w_term is None:
-            is_hidden = is_traced(self.uvw, cell)
-            w_term = w_reach is not None if is_hidden else self.needs_w_term(shape, cell)
+        points = self.points(cell)
+        if w_term is None and not is_traced(points):
+            w_term = self.needs_w_term(shape, cell)
+        elif w_term is None and not (w_term := w_reach is not None):
+            phase = np.pi * self.reach[2] * cell**2 * np.sum(np.square(shape)) / 4
+            points = jnp.where(phase > MOST_IGNORED, jnp.nan, points)
         operator: Any
         if w_term:
             w, reach = 2 * np.pi * self.uvw[:, 2], w_reach and 2 * np.pi * w_reach
-            operator = WStack(
-                self.points(cell), w, depth(shape, cell), eps or ACCURACY, reach=reach
-            )
+            operator = WStack(points, w, depth(shape, cell), eps or ACCURACY, reach=reach)
         else:
-            operator = NUFFT(self.points(cell), shape, *[eps] if eps else [])
+            operator = NUFFT(points, shape, *[eps] if eps else [])
         if primary_beam is not None:
             operator = Attenuated(operator, primary_beam)
         return Measurements(operator, self.data, self.weight, nonnegative=True)

@@ -1,5 +1,6 @@
 import tarfile
 
+import h5py
 import numpy as np
 import pytest
 from ms_writer import LIGHT, write_ms, write_uvh5
@@ -71,6 +72,20 @@ def test_fields_windows_channels_columns_and_flags(tmp_path):
             read(path, **options)
     said = CliRunner().invoke(app, ["info", str(path)]).output
     assert all(words in said for words in ("B, RA 148.96903", "2 channels", "CORRECTED_DATA DATA"))
+
+
+def test_weights_and_columns_that_differ_between_windows_and_files(ms, tmp_path):
+    windows = [(FREQUENCY, {"CORRECTED_DATA": DATA, "WEIGHT_SPECTRUM": n * WEIGHT}) for n in (0, 1)]
+    mixed = write_ms(tmp_path / "d.ms", METRES, windows)
+    assert read(mixed).count == 4 * ROWS + read(ms).count
+    with pytest.raises(ValueError, match="name one column"):
+        read([ms, mixed])
+    heavy = write_uvh5(tmp_path / "e", METRES, FREQUENCY, DATA / 2, 1e7 * WEIGHT, CENTER)
+    with h5py.File(heavy, "r+") as file:
+        file["Header/pol_convention"] = b"sum"
+    both = read([ms, heavy])
+    assert_allclose(*np.split(both.weight, 2), rtol=0.1)  # the scale is an estimate
+    assert_allclose(*np.split(np.abs(both.data), 2), rtol=1e-5)
 
 
 def test_reading_changes_nothing(ms):

@@ -89,7 +89,7 @@ def test_headers(out):
     assert header["BUNIT"] == "Jy/beam"
     assert header["BMAJ"] > header["BMIN"]
     assert abs(header["BPA"]) < 10  # v is the shorter
-    assert header["RESIDUAL"] is False
+    assert header["RESIDUAL"] is True
     assert "DATE-OBS" in header
     assert fits.getheader(out / "model.fits")["BUNIT"] == "Jy/pixel"
 
@@ -126,10 +126,17 @@ def test_own_skies_a_beam_and_any_units(tmp_path):
         uq.radio.image(vis, skies=tmp_path / "skies.fits", alpha=0.05, **options)
 
 
+def test_a_faint_point_keeps_its_flux_and_lies_in_its_interval():
+    faint = (visibilities(-10, -12) - noise()) * (6 * NOISE / 0.5)
+    vis = uq.radio.Visibilities(UVW, visibilities() + faint, 1)
+    found = uq.radio.image(vis, size=48, cell=CELL, skies=[blobs((48, 48), s) for s in range(12)])
+    assert found.image[12, 34] == pytest.approx(6 * NOISE, abs=2.5 * NOISE)
+    assert found.lower[12, 34] < 6 * NOISE < found.upper[12, 34]
+
+
 def test_a_source_outside_the_image_is_noticed():
-    weight = 1 / (1500 * NOISE**2)
     vis = uq.radio.Visibilities(UVW, visibilities(60, -10), 1)
-    left = Residuals(vis, np.zeros((48, 48)), CELL.to_value("rad"), 1 / weight)
+    left = Residuals(vis, np.zeros((48, 48)), CELL.to_value("rad"), NOISE)
     assert left.emission_outside() == (pytest.approx(500, abs=5), 120)
     found = uq.radio.image(vis, size=48, cell=CELL, skies=[blobs((48, 48), s) for s in range(9)])
     assert "emission outside" in found.warnings[0]
@@ -277,7 +284,8 @@ def test_the_gan_writes_a_cube_of_draws(file, result, tmp_path):
     assert cube.shape == (1, 8, 48, 48) and header["METHOD"] == "gan"
     assert (header["CTYPE3"], header["BUNIT"], header["CRPIX1"]) == ("SAMPLE", "Jy/beam", 25)
     image = fits.getdata(tmp_path / "image.fits")
-    np.testing.assert_allclose(cube.mean(axis=1), image[0], atol=0.01 * NOISE)
+    residual = fits.getdata(tmp_path / "residual.fits")
+    np.testing.assert_allclose(cube.mean(axis=1), (image - residual)[0], atol=0.03 * NOISE)
     assert 0 < cube.std(axis=1).max() < 10 * NOISE
     assert image.max() == pytest.approx(0.5, abs=5 * NOISE)
     for name in uq.radio.FILES:

@@ -80,6 +80,23 @@ def test_major_cycles_give_the_exact_operators_answer(is_streamed):
     )
 
 
+@pytest.mark.full
+def test_sparse_coverage_with_a_large_w_term_still_fits_or_says_so():
+    sky = blobs(SHAPE) + np.eye(*SHAPE)
+    vis = observed(sky, 0.05, UVW[:800] * [1, 1, 15])
+    obs = vis.observe(SHAPE, CELL)
+    assert obs.chi2(uq.reconstruct(obs).image) / obs.dof < 1.1
+    cycles = uq.MajorCycles(uq.MAP(uq.Positive(uq.MultiscalePrior()), tolerance=0, max_steps=60), 1)
+    assert cycles(in_parts(vis, 800).observe(SHAPE, CELL).compress()).status.step_limit
+
+
+def test_traced_baselines_never_lose_the_w_term_silently():
+    vis, image = observed(blobs(SHAPE)), blobs(SHAPE)
+    for reach in (None, 50):
+        seen = jax.jit(lambda v, r=reach: v.observe(SHAPE, CELL, w_reach=r).operator.forward(image))
+        assert np.isnan(seen(vis)).any()
+
+
 def test_a_stream_compresses_to_the_same_likelihood():
     vis, x = observed(blobs(SHAPE)).scaled(1, RNG.uniform(0.5, 2, len(UVW))), blobs(SHAPE, 1)
     options = {"w_term": False, "primary_beam": primary_beam(0.1, vis, SHAPE, CELL)}
@@ -157,6 +174,6 @@ def test_a_large_streamed_image_is_calibrated_on_a_patch(monkeypatch):
     result = uq.radio.image(
         in_parts(observed(sky, uvw=UVW * [1, 1, 0.1]), 800), size=64, cell=CELL, robust=0
     )
-    assert "24 x 24 patches" in result.guarantee and "w-term changes" in result.guarantee
+    assert "patches like" in result.guarantee and "w-term changes" in result.guarantee
     assert result.variance_factor == pytest.approx(1, abs=0.15)
     assert min(result.coverage(sky)[group] for group in ("all", "on source")) > 0.85
