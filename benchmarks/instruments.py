@@ -108,9 +108,8 @@ def real(picture):
         if scan is disc:
             truth = arrays("ct", "htc2022_fan")["segmentation"]
             found["matthews"] = {"default": matthews(image, truth), "fbp": matthews(plain, truth)}
-        if scan in (brain, tooth):
-            job = mri.image if scan is brain else ct.image
-            result, found["job_s"] = timed(lambda obs=obs, job=job: job(obs))
+        if scan is brain:
+            result, found["job_s"] = timed(lambda obs=obs: mri.image(obs))
             inside = ct.inside(result.image)
             found["width"] = float(
                 np.mean((result.upper - result.lower)[inside]) / result.image[inside].mean()

@@ -12,7 +12,7 @@ from common import record, timed
 
 import jaxuq as uq
 
-CASES = [(1e5, 256), (1e6, 256), (1e7, 256), (1e8, 256), (1e7, 1024), (1e8, 4096)]
+CASES = [(1e5, 256), (1e6, 256), (1e7, 256), (1e7, 1024), (1e8, 4096)]
 CELL, PART, NOISE = 1e-6, 100_000, 1e-3
 PLACES = np.array([[0, 0], [0.2, -0.3], [-0.35, 0.1]])  # of the width
 FLUXES = np.array([1.0, 0.3, 0.1])

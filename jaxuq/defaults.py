@@ -14,6 +14,8 @@ from jaxuq.reconstructors.major_cycles import MajorCycles
 from jaxuq.reconstructors.map import MAP
 
 CYCLE_STEPS = 60
+COARSEST = 64  # pixels a side
+REFINING = 4e-3  # a tolerance: from a good start, all that still moves is a slow drift
 
 
 def default_prior(obs: Observation) -> Any:
@@ -29,7 +31,8 @@ def reconstruct(obs: Any) -> Estimate:
     It is positive if the observation says that it is.
 
     Fourier measurements are compressed first, and anchored again at a rough image, so the answer
-    keeps its digits at any dynamic range. A wide field takes a few major cycles.
+    keeps its digits at any dynamic range. A wide field takes a few major cycles, and a CT
+    slice of limited angle starts from one of half the resolution.
 
     Raises:
         MethodFailed: The solver failed. Under a JAX transformation only the status says so.
@@ -38,6 +41,9 @@ def reconstruct(obs: Any) -> Estimate:
     compressed = obs.compress() if getattr(obs, "is_compressible", False) else obs
     if getattr(compressed, "has_approximation", False):
         estimate = MajorCycles(MAP(prior, tolerance=0, max_steps=CYCLE_STEPS))(compressed)
+    elif _lacks_a_wedge(obs):
+        start = jax.image.resize(reconstruct(obs.coarsen()).image, obs.shape, "linear")
+        estimate = MAP(prior, tolerance=REFINING)(obs, start)
     else:
         if compressed is not obs:
             start = MAP(prior, tolerance=0, max_steps=50)(compressed).image
@@ -46,3 +52,10 @@ def reconstruct(obs: Any) -> Estimate:
     if not is_traced(estimate):
         estimate.status.check()
     return estimate
+
+
+def _lacks_a_wedge(obs: Any) -> bool:
+    """A solver fills one slowly, and the more slowly the more pixels there are."""
+    if is_traced(obs) or not hasattr(getattr(obs, "operator", None), "coarser"):
+        return False
+    return obs.operator.share_of_angles < 0.8 and min(*obs.shape, obs.data.shape[1]) >= 2 * COARSEST

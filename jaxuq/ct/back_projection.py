@@ -40,7 +40,7 @@ def _filtered(obs: Measurements, window: Any) -> tuple[Array, Array]:
     beam, is_live = obs.operator, (obs.precision > 0).any(axis=1)
     live = jnp.where(is_live, jnp.arange(len(is_live)), is_live.argmax())  # repeats share an arc
     angles, views = beam.angles[live], jax.vmap(_filled)(obs.data, obs.precision > 0)[live]
-    places, fan, gain = jnp.arange(beam.detectors) - beam.axis, 0.0, 1.0
+    places, fan, gain = jnp.arange(beam.detectors) - beam.axis, jnp.zeros(()), jnp.ones(())
     if isinstance(beam, FanBeam):
         fan = jnp.arctan(places * beam.spacing / beam.detector)
         gain = jnp.cos(fan) * beam.detector / beam.source

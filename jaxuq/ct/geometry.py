@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import as_shape, frequencies, require_count, require_plane
+from jaxuq.core.arrays import as_shape, divide, frequencies, require_count, require_plane
 from jaxuq.core.pytree import is_traced, require_positive
 
 MOST_TURNS = 2.01  # angles that span more are taken for degrees
@@ -24,12 +24,43 @@ class Beam:
 
     angles: Array
     shape: tuple[int, ...]
+    detectors: int
+    axis: Array
     pixel: Any
+    spacing: Any
 
     @property
     def ray_spacing(self) -> Any:
         """The detectors' spacing, as seen at the axis."""
         raise NotImplementedError
+
+    @property
+    def share_of_angles(self) -> Array:
+        """Of half a turn. It is under 1 if a wedge has no views."""
+        return arcs(self.angles, np.pi)[0].sum() / np.pi
+
+    def coarser(self, data: Array, weight: Array) -> tuple[Any, Array, Array]:
+        """The beam, sinogram and weights for pixels and detectors twice as wide.
+
+        A pair keeps the mean of its weights, since such pixels are also a worse model.
+        """
+        pairs = lambda values: (
+            values[:, : self.detectors // 2 * 2].reshape(len(values), -1, 2).sum(2)
+        )
+        shape, axis = tuple(-(-n // 2) for n in self.shape), max(float(self.axis) / 2 - 0.25, -0.5)
+        lengths = {"pixel": 2 * float(self.pixel), "spacing": 2 * float(self.spacing)}
+        lengths |= {
+            name: float(vars(self)[name]) for name in ("source", "detector") if name in vars(self)
+        }
+        kind: Any = type(self)
+        beam = kind(
+            self.angles,
+            shape,
+            self.detectors // 2,
+            axis=min(axis, self.detectors // 2 - 0.5),
+            **lengths,
+        )
+        return beam, divide(pairs(weight * data), pairs(weight)), pairs(weight) / 2
 
     def spectrum(self, weight: Array) -> Array:
         """1 / frequency, as if the views were spread over all angles.
@@ -41,7 +72,7 @@ class Beam:
         radius = jnp.maximum(jnp.hypot(down, across), 1 / (3 * max(self.shape)))
         width = self.ray_spacing / self.pixel
         footprint = jnp.sinc(down) * jnp.sinc(across) / (1 + 1.6 * (radius * width) ** 2)
-        falling, share = footprint**2 / (np.pi * radius), arcs(self.angles, np.pi)[0].sum() / np.pi
+        falling, share = footprint**2 / (np.pi * radius), self.share_of_angles
         flattened = falling ** ((1 + share**4) / 2)
         scale = weight.mean(axis=1).sum() * self.pixel**2 / width
         return scale * falling.mean() * flattened / flattened.mean()

@@ -44,7 +44,7 @@ class Coils:
 
     def _blurred(self, density: Array) -> Array:
         """The spectrum of the coils together, from that of a coil with an even map."""
-        power = squared(jnp.fft.fft2(self.maps)).sum(axis=0) / math.prod(self.shape) ** 2
+        power = squared(jnp.fft.fft2(self.maps, norm="forward")).sum(axis=0)
         spectrum = jnp.fft.ifft2(jnp.fft.fft2(density) * jnp.fft.fft2(power).conj()).real
         if not self.is_complex:
             spectrum = (spectrum + jnp.roll(spectrum[::-1, ::-1], 1, PLANE)) / 2

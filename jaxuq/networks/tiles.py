@@ -47,7 +47,7 @@ def _in_tiles(network: Any, x: Array, tile: int) -> Array:
 
     def add(image: Array, places: tuple[Array, Array]) -> tuple[Array, None]:
         corner, start = places
-        result = network.local(lax.dynamic_slice(x, start, size))
+        result = network.local(lax.dynamic_slice(x, start, size.tolist()))
         return lax.dynamic_update_slice(
             image, lax.dynamic_slice(result, corner - start, kept), corner
         ), None

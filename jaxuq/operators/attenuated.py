@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -21,7 +22,8 @@ class Attenuated:
     gain: Array
 
     def __init__(self, operator: Any, gain: Any) -> None:
-        if not isinstance(operator, FourierOperator | WStack):
+        is_fourier = isinstance(operator, FourierOperator | WStack)
+        if not is_fourier:
             raise TypeError(
                 f"this needs a Fourier operator; use Linear for {type(operator).__name__}"
             )
@@ -69,5 +71,6 @@ class Attenuated:
 class AttenuatedConvolution(Convolution):
     gain: Array
 
+    @jax.jit
     def __call__(self, x: Array) -> Array:
-        return self.gain * super().__call__(self.gain * x)
+        return self.gain * Convolution.__call__(self, self.gain * x)

@@ -63,7 +63,7 @@ class WStack:
             raise ValueError("depth must be a plain array, and it and w must be finite")
         w, depth, width = xp.asarray(w, float), np.asarray(depth, float), _width(eps)
         middle, half = (depth.max() + depth.min()) / 2, np.ptp(depth) / 2
-        least, most = (0, reach) if xp is jnp else (np.abs(w).min(), np.abs(w).max())
+        least, most = (0, reach or 0) if xp is jnp else (np.abs(w).min(), np.abs(w).max())
         # Planes are twice as close as Nyquist's rule asks.
         per_w = 2 * half / np.pi
         if (count := (most - least) * per_w + width) > MAX_PLANES:

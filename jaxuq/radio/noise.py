@@ -74,7 +74,8 @@ def fit_noise(
     `is_known`, the weights stay as they are. `first` are the leading samples of `obs`.
     """
     bank_key, noise_key = jax.random.split(key)
-    compressed, model, factor = obs.compress(bank_key, draws=bank), None, 1.0
+    compressed, factor = obs.compress(bank_key, draws=bank), 1.0
+    model = compressed.anchor
     least = float(np.abs(compressed.anchor_residual).max()) / MAX_DYNAMIC_RANGE
     for _ in range(MAX_ROUNDS):
         is_wide = compressed.has_approximation

@@ -96,7 +96,9 @@ class _Parts:
         self.variances: dict[int, float] = {}
 
     def __call__(self) -> Iterator[Visibilities]:
-        self.header, self.center, self.edges, self.moments = Header(), None, [], np.zeros(2)
+        self.header, self.moments = Header(), np.zeros(2)
+        self.center: Any = None
+        self.edges: list[float] = []
         for index, path in enumerate(self.paths):
             with _open(path) as file:
                 for part in self._usable(file):
@@ -109,7 +111,7 @@ class _Parts:
                     yield Visibilities(uvw, data, weight, self.center, **known)
 
     def labelled(self, source: Any) -> Any:
-        spectrum = {
+        spectrum: dict[str, Any] = {
             "frequency": float(np.divide(*self.moments)),
             "bandwidth": float(np.ptp(self.edges)),
         }

@@ -163,6 +163,16 @@ def test_the_job_covers_new_subjects_inside_the_object(tmp_path):
     assert (tmp_path / "summary.png").stat().st_size > 10000
 
 
+@pytest.mark.parametrize("fan", [{}, FAN])
+def test_a_coarser_problem_sees_the_same_object(fan):
+    sinogram = projected(turn(9, 60), 141, 0.35, 66.3, **fan)
+    obs = ct.observe(
+        sinogram, turn(9, 60), (130, 128), 1, axis=66.3, pixel=0.25, spacing=0.35, **fan
+    )
+    coarse = obs.coarsen()
+    assert error(coarse.operator.forward(drawn((65, 64), 0.5)), coarse.data) < 0.01
+
+
 def test_the_tooth_has_its_axis(data):
     scan = np.load(data / "ct" / "tooth_parallel.npz")
     for row in (0, 1):

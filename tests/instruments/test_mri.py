@@ -86,6 +86,11 @@ def test_whitening_makes_correlated_noise_fit_its_weights():
     assert obs.chi2(image.astype(np.complex64)) / obs.dof == pytest.approx(1, abs=0.04)
 
 
+def test_the_spectrum_of_a_large_image_has_a_mean_of_one():
+    obs = mri.observe(np.ones((256, 320), complex), np.arange(320) % 4 == 0, sigma=1)
+    assert obs.spectrum().mean() == pytest.approx(1, rel=1e-4)
+
+
 def test_complex_wavelets_shrink_the_modulus():
     x, prior = complex_noise(8, 8).real, uq.WaveletPrior(0.7, order=2, levels=2)
     assert error(prior.prox(np.exp(0.7j) * x, 1.0), np.exp(0.7j) * prior.prox(x, 1.0)) < 1e-5
