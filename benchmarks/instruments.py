@@ -46,17 +46,23 @@ def peers(python):
         results["ct"][name]["jaxuq"] = first_and_later(lambda b=beam: b.adjoint(b.forward(body)))
     observe = lambda: mri.observe(problem["kspace"], problem["mask"], problem["maps"], SIGMA)
 
-    def solve(steps):
-        obs = observe()
-        return uq.MAP(obs.prior, tolerance=0, max_steps=steps)(obs.compress()).image
+    def solve(prior, steps):
+        return uq.MAP(prior, tolerance=0, max_steps=steps)(observe().compress()).image
 
     quality = lambda image: snr(problem["image"], np.asarray(image))
-    results["mri"]["jaxuq first_s"] = timed(lambda: solve(10))[1]
+    results["mri"]["jaxuq first_s"] = timed(lambda: solve(uq.MultiscalePrior(1.0), 10))[1]
+    # Like the peers, it has its strength tuned on this image.
+    priors = [uq.MultiscalePrior(strength) for strength in (0.125, 0.25, 0.5, 1.0)]
+    tried = [(n, quality(solve(p, n)), p) for n in (6, 10, 15, 20, 30, 45, 70) for p in priors]
     for peer in (results["mri"][name] for name in ("sigpy", "bart")):
-        steps = next(n for n in range(2, 500) if quality(solve(n)) >= peer["snr"])
+        best = max(tried, key=lambda trial: trial[1])
+        steps, found, prior = next((trial for trial in tried if trial[1] >= peer["snr"]), best)
+        seconds = first_and_later(lambda p=prior, n=steps: solve(p, n), 1)["later_s"]
         peer["jaxuq"] = {
             "steps": steps,
-            "seconds": first_and_later(lambda n=steps: solve(n))["later_s"],
+            "strength": prior.strength,
+            "snr": found,
+            "seconds": seconds,
         }
     default = lambda: uq.reconstruct(observe()).image
     results["mri"]["reconstruct"] = first_and_later(default) | {"snr": quality(default())}

@@ -23,7 +23,7 @@ from jaxuq.core.pytree import pytree, replace, require_positive
 from jaxuq.core.results import Draws
 from jaxuq.intervals.summaries import Spread
 from jaxuq.lensing.binning import ShearMap, bin_catalogue
-from jaxuq.lensing.maps import kaiser_squires, observe, require_shear
+from jaxuq.lensing.maps import kaiser_squires, observe, require_shear, wiener
 from jaxuq.lensing.simulation import halo_map
 from jaxuq.observations.measurements import Measurements
 from jaxuq.priors.gaussian import GaussianPrior
@@ -128,6 +128,11 @@ def mass_map(
     window = tuple(slice(m[0], m[0] + n) for m, n in zip(margins, mask.shape, strict=True))
     obs = observe(np.pad(shear, margins), np.pad(np.broadcast_to(sigma, mask.shape), margins))
     target, notes = LessMean(obs.precision > 0), [MEAN]
+    if (excess := _excess_variance(obs)) > 1:
+        obs = obs.noisier(excess**0.5)
+        notes.append(
+            f"The B mode has {excess:.3g} times the variance given, which was raised to match."
+        )
 
     bars = Spread(_sampler(method), target=target)
     if (raw := bars(image_key, obs)).status.outside_range:
@@ -215,6 +220,14 @@ def _checked(truths: Any, shape: tuple[int, ...]) -> list[np.ndarray]:
     if any(truth.shape != shape for truth in truths):
         raise ValueError(f"each of the truths must have the shear's shape, {shape}")
     return truths
+
+
+def _excess_variance(obs: Measurements) -> float:
+    """That of the residual's B mode, or 1. A fitted spectrum would take it for many small haloes."""
+    left = (obs.data - obs.operator.forward(wiener(obs))) * obs.precision
+    count = int(obs.dof) // 2
+    ratio = float(np.sum(kaiser_squires(left).b ** 2)) / count
+    return ratio if ratio > 1 + 3 * (2 / count) ** 0.5 else 1.0
 
 
 def _b_over_e(obs: Measurements) -> float | None:

@@ -201,6 +201,14 @@ def test_a_catalogue_becomes_a_calibrated_map(method, tmp_path):
         result.write(tmp_path)
 
 
+@pytest.mark.full
+def test_understated_noise_is_found_in_the_b_mode():
+    truth = lensing.halo_map(KEY, lensing.power_spectrum((64, 64), PIXEL), PIXEL)
+    shear = lensing.observe(np.zeros((64, 64), complex), 0.1).simulate(KEY, truth).data
+    result = lensing.mass_map(shear, 0.08, pixel=PIXEL, method="wiener")
+    assert 1 / float(result.observation.precision.max()) == pytest.approx(0.1, rel=0.05)
+
+
 def test_the_published_table_is_reproduced(data):
     cosmos, maps = (np.load(data / "lensing" / name) for name in ("cosmos.npz", "kappa_maps.npz"))
     mask, truth, rng = cosmos["mask"], maps["ktng_v2"], np.random.default_rng(0)
