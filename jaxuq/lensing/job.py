@@ -130,9 +130,7 @@ def mass_map(
     target, notes = LessMean(obs.precision > 0), [MEAN]
     if (excess := _excess_variance(obs)) > 1:
         obs = obs.noisier(excess**0.5)
-        notes.append(
-            f"The B mode has {excess:.3g} times the variance given, which was raised to match."
-        )
+        notes.append(f"The B mode has {excess:.3g} times the variance given, so that was raised.")
 
     bars = Spread(_sampler(method), target=target)
     if (raw := bars(image_key, obs)).status.outside_range:
@@ -223,7 +221,7 @@ def _checked(truths: Any, shape: tuple[int, ...]) -> list[np.ndarray]:
 
 
 def _excess_variance(obs: Measurements) -> float:
-    """That of the residual's B mode, or 1. A fitted spectrum would take it for many small haloes."""
+    """That of the residual's B mode, or 1. A fitted spectrum would take it for small haloes."""
     left = (obs.data - obs.operator.forward(wiener(obs))) * obs.precision
     count = int(obs.dof) // 2
     ratio = float(np.sum(kaiser_squires(left).b ** 2)) / count
