@@ -49,7 +49,7 @@ def _in_tiles(network: Any, x: Array, tile: int) -> Array:
         corner, start = places
         result = network.local(lax.dynamic_slice(x, start, size.tolist()))
         return lax.dynamic_update_slice(
-            image, lax.dynamic_slice(result, corner - start, kept), corner
+            image, lax.dynamic_slice(result, corner - start, kept.tolist()), corner
         ), None
 
     return lax.scan(add, vary_like(jnp.zeros_like(x), network), (corners, starts))[0]
