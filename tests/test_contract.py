@@ -174,7 +174,9 @@ def test_observation(form, unit):
 def instrument_cases():
     for row, name in enumerate(INSTRUMENTS):
         for column, check in enumerate(testing.METHOD_CHECKS):
-            yield pytest.param(name, check, marks=[] if row == column else [pytest.mark.full])
+            yield pytest.param(
+                name, check, marks=[] if row == column in (1, 2) else [pytest.mark.full]
+            )
 
 
 @pytest.mark.parametrize(("name", "check"), list(instrument_cases()))

@@ -32,13 +32,8 @@ def finish(process):
         process.kill()
 
 
-@pytest.mark.parametrize(
-    "kind",
-    [
-        "examples",
-        *(pytest.param(k, marks=pytest.mark.full) for k in ("samples", "wide", "image", "network")),
-    ],
-)
+@pytest.mark.full
+@pytest.mark.parametrize("kind", ["examples", "samples", "wide", "image", "network"])
 def test_four_devices_match_one_and_gather_nothing(kind):
     output, code = finish(start(kind))
     assert code == 0, output

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from astropy.units import UnitsError
 
 from jaxuq.core.angles import radians
 from jaxuq.core.pytree import is_traced
@@ -17,7 +18,7 @@ def direction(given: Any, name: str) -> tuple[float, float]:
 
             parts = [Angle(part.strip()) for part in given.split(",")]
         ra, dec = (float(radians(angle, name)) for angle in parts)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, UnitsError):
         ra = dec = np.nan
     if not (np.isfinite(ra) and abs(dec) <= np.pi / 2):
         raise ValueError(

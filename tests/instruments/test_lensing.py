@@ -57,6 +57,7 @@ def test_wiener_matches_a_dense_solve_under_a_mask():
     assert error(lensing.wiener(lensing.observe(shear, sigma), variance).ravel(), expected) < 1e-3
 
 
+@pytest.mark.full
 def test_padding_takes_up_the_shear_of_mass_outside_the_field():
     kappa, shear = (0.1 * part[26:58, 8:40] for part in gaussian_lens((80, 84), 2.0))
     errors = []

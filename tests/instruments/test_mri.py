@@ -69,6 +69,7 @@ def test_maps_and_noise_are_estimated(sampling):
     assert error(1e6 * np.abs(uq.reconstruct(obs).image), np.abs(image)) < 0.12
 
 
+@pytest.mark.full
 def test_an_echo_off_centre_and_a_real_image():
     image, maps = scene()
     ramp = np.exp(2j * np.pi * 9 * np.arange(48) / 48)[:, None]

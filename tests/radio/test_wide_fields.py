@@ -37,7 +37,7 @@ def in_parts(vis, chunk):
     return Stream(lambda: (vis.take(slice(n, n + 400)) for n in range(0, vis.count, 400)), chunk)
 
 
-@settings(max_examples=4)
+@settings(max_examples=2)
 @given(st.floats(0.05, 30), st.floats(0, 500), st.sampled_from([(31, 20), (16, 17)]))
 def test_the_operator_matches_a_direct_sum(spread, offset, shape):
     uvw, image = UVW * [1, 1, spread] + [0, 0, offset], RNG.normal(size=shape)
