@@ -1,6 +1,5 @@
 """Writes Measurement Sets and UVH5 from arrays, sharing no code with the readers."""
 
-import h5py
 import numpy as np
 
 LIGHT = 299792458.0
@@ -95,6 +94,8 @@ def write_ms(
 
 def write_uvh5(path, metres, frequency, data, counts, center, is_old=False):
     """With pyuvdata's signs: `metres` and `data` are given as a Measurement Set has them."""
+    import h5py
+
     first, second, time = pairs_and_times(len(metres))
     stored = {"visdata": data.conj(), "flags": counts == 0, "nsamples": np.maximum(counts, 0.5)}
     with h5py.File(path, "w") as file:

@@ -1,11 +1,11 @@
-import h5py
-import ismrmrd
 import nibabel
 import numpy as np
 import pytest
 from problems import error
 
 from jaxuq import mri
+
+h5py, ismrmrd = map(pytest.importorskip, ("h5py", "ismrmrd"))
 
 RNG = np.random.default_rng(0)
 IMAGES = (RNG.normal(size=(2, 3, 12, 10, 2)) @ [1, 1j]).astype(np.complex64)  # slice, coil, x, y

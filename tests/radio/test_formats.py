@@ -1,6 +1,5 @@
 import tarfile
 
-import h5py
 import numpy as np
 import pytest
 from ms_writer import LIGHT, write_ms, write_uvh5
@@ -13,7 +12,7 @@ import jaxuq as uq
 from jaxuq.cli import app
 from jaxuq.radio import info, read, stream
 
-pytest.importorskip("casacore")
+h5py, _ = map(pytest.importorskip, ("h5py", "casacore"))
 
 RNG, ROWS, CENTER = np.random.default_rng(0), 90, (2.6, 0.5)
 METRES, FREQUENCY = RNG.normal(0, 500, (ROWS, 3)), 1.4e9 + 1e6 * np.arange(4)
