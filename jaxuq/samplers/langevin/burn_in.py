@@ -47,7 +47,7 @@ def burn_in(
         rate = jnp.minimum(8 / (index + 1), 0.5)
         variance += rate * (states[:, 0].var(axis=0, ddof=1) - variance)
         # A step's bias goes as 1 / variance, so the harmonic mean lets the narrow pixels decide.
-        typical = 1 / jnp.mean(1 / variance)
+        typical = 1 / jnp.mean((2 if jnp.iscomplexobj(states) else 1) / variance)
         return states, kernel.retune(size, rate, typical, acceptance.mean()), variance
 
     def window(warm: Warm) -> Warm:
