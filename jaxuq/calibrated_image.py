@@ -1,5 +1,6 @@
-"""What the calibrated job of each instrument but radio returns."""
+"""What a calibrated job returns. Radio has `SkyImage`, with more in it."""
 
+import functools
 import math
 import os
 import textwrap
@@ -16,13 +17,17 @@ from jaxuq.calibration.calibrated import Calibrated
 from jaxuq.calibration.rules import CRC, images_needed
 from jaxuq.core.files import check_folder, staged
 from jaxuq.core.protocols import Observation
+from jaxuq.core.results import Interval
 
 MIN_ALPHA = 0.001
 
 
 @dataclass(frozen=True, eq=False)
 class CalibratedImage:
-    """An image and its bounds. `calibrated` is the whole method, for the same instrument."""
+    """An image and its bounds. `calibrated` is the whole method, for the same instrument.
+
+    `print` says what is guaranteed.
+    """
 
     image: np.ndarray
     lower: np.ndarray
@@ -39,26 +44,14 @@ class CalibratedImage:
     def __str__(self) -> str:
         return "\n".join([self.guarantee, *self.notes])
 
-    def figure(self) -> Any:
-        """The image, its bounds and their half-width, as a matplotlib Figure."""
-        from matplotlib.figure import Figure
+    def figure(self, truth: Any = None) -> Any:
+        """The image, its bounds and their half-width, and any `truth`, as a matplotlib Figure."""
+        from jaxuq import plot  # matplotlib is slow to import
 
-        figure = Figure(figsize=(16, 4.8), dpi=100, layout="constrained")
-        half_width, style = (self.upper - self.lower) / 2, self._style()
-        widest = np.percentile(half_width, 99.9)
-        panels = {
-            "Lower bound": (self.lower, style),
-            "Image": (self.image, style),
-            "Upper bound": (self.upper, style),
-            "Half-width": (half_width, style | {"cmap": "viridis", "vmin": 0, "vmax": widest}),
-        }
-        for axes, (title, (values, options)) in zip(
-            figure.subplots(1, 4, sharex=True, sharey=True), panels.items(), strict=True
-        ):
-            figure.colorbar(axes.imshow(values, **options), ax=axes, shrink=0.8)
-            axes.set_title(title)
+        bars = Interval(self.image, self.image - self.lower, self.upper - self.image)
+        figure = plot.interval(bars, truth, **self._style())
         heading = f"{100 * (1 - self.alpha):g}% intervals. {' '.join(self.notes)}"
-        figure.suptitle(textwrap.fill(heading, 170), parse_math=False)
+        figure.suptitle(textwrap.fill(heading, 140), parse_math=False)
         return figure
 
     def write(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -73,10 +66,14 @@ class CalibratedImage:
                 write(stage / name)
 
     def _style(self) -> dict[str, Any]:
-        return {"cmap": "gray", "vmin": 0, "vmax": np.percentile(self.upper, 99.5)}
+        low, high = min(np.percentile(self.image, 0.5), 0), np.percentile(self.upper, 99.5)
+        return {"cmap": "gray", "vmin": low, "vmax": high, "origin": "upper"}
 
     def _writers(self) -> dict[str, Callable[[Path], Any]]:
-        raise NotImplementedError
+        return {
+            f"{name}.npy": functools.partial(np.save, arr=getattr(self, name))
+            for name in ("image", "lower", "upper")
+        }
 
 
 def simulations_for(alpha: float) -> int:

@@ -25,6 +25,14 @@ def default_prior(obs: Observation) -> Any:
     return Positive(prior) if getattr(obs, "nonnegative", False) else prior
 
 
+def fixed_steps(prior: Any, steps: int) -> MAP:
+    return MAP(prior, tolerance=0, max_steps=steps)
+
+
+def default_cycles(obs: Observation) -> MajorCycles:
+    return MajorCycles(fixed_steps(default_prior(obs), CYCLE_STEPS))
+
+
 def reconstruct(obs: Any) -> Estimate:
     """The MAP image under the observation's own prior, or else a multiscale one for radio skies.
 
@@ -40,13 +48,13 @@ def reconstruct(obs: Any) -> Estimate:
     prior, start = default_prior(obs), None
     compressed = obs.compress() if getattr(obs, "is_compressible", False) else obs
     if getattr(compressed, "has_approximation", False):
-        estimate = MajorCycles(MAP(prior, tolerance=0, max_steps=CYCLE_STEPS))(compressed)
+        estimate = default_cycles(obs)(compressed)
     elif _lacks_a_wedge(obs):
         start = jax.image.resize(reconstruct(obs.coarsen()).image, obs.shape, "linear")
         estimate = MAP(prior, tolerance=REFINING)(obs, start)
     else:
         if compressed is not obs:
-            start = MAP(prior, tolerance=0, max_steps=50)(compressed).image
+            start = fixed_steps(prior, 50)(compressed).image
             compressed = obs.anchor(compressed, jax.lax.stop_gradient(start))
         estimate = MAP(prior)(compressed, start)
     if not is_traced(estimate):

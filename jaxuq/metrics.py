@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import require_shape, rms
-from jaxuq.core.pytree import is_traced, require_positive
+from jaxuq.core.arrays import rms
+from jaxuq.core.checks import require_positive, require_shape
+from jaxuq.core.pytree import is_traced
 
 __all__ = ["log_snr", "psnr", "snr", "ssim"]
 

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import require_shape
+from jaxuq.core.checks import require_shape
 from jaxuq.core.protocols import Observation, Prior
 from jaxuq.priors.positive import Positive
 

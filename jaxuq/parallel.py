@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxuq.core.arrays import require_plane
-from jaxuq.core.backend import placed
+from jaxuq.core.backend import mesh_of, placed
+from jaxuq.core.checks import require_plane
 from jaxuq.core.pytree import as_pytree, assign, pytree, replace, static
 from jaxuq.core.slabs import ROWS
 from jaxuq.observations.compressed import Compressed
@@ -35,7 +35,7 @@ def map(function: Callable[..., Any], *batches: Any, devices: Devices = None) ->
     counts = {np.shape(leaf)[:1] for leaf in jax.tree.leaves(batches)}
     if len(counts) != 1 or counts & {(), (0,)}:
         raise ValueError(f"every array needs the same first axis of examples, not {sorted(counts)}")
-    mesh, ((count,),) = _mesh(devices, EXAMPLES), counts
+    mesh, ((count,),) = mesh_of(devices, EXAMPLES), counts
     if spare := -count % mesh.size:
         batches = jax.tree.map(lambda a: a[np.arange(count + spare) % count], batches)
     results = _map(as_pytree(function), placed(batches, mesh, jax.P(EXAMPLES)), mesh)
@@ -53,7 +53,7 @@ def split_data(obs: Measurements, devices: Devices = None) -> SplitData:
     """The same observation with its samples dealt out. Every method takes it."""
     if not hasattr(getattr(obs, "operator", None), "dealt"):
         raise TypeError("only the Measurements of visibilities or of a NUFFT can be split")
-    mesh = _mesh(devices, SAMPLES)
+    mesh = mesh_of(devices, SAMPLES)
     operator, index = obs.operator.dealt(mesh.size)
     precision = jnp.where(index < 0, 0, obs.precision[index])
     own = {"operator": operator, "data": obs.data[index], "precision": precision}
@@ -73,7 +73,7 @@ class SplitImage:
     mesh: jax.sharding.Mesh = static()
 
     def __init__(self, method: Any, devices: Devices = None) -> None:
-        assign(self, method=as_pytree(method), mesh=_mesh(devices, ROWS))
+        assign(self, method=as_pytree(method), mesh=mesh_of(devices, ROWS))
 
     def __call__(self, *arguments: Any) -> Any:
         found = [each for each in arguments if isinstance(each, Compressed)]
@@ -99,9 +99,3 @@ class SplitImage:
     def _run(self, *arguments: Any) -> Any:
         with jax.sharding.use_abstract_mesh(self.mesh.abstract_mesh):
             return self.method(*arguments)
-
-
-def _mesh(devices: Devices, axis: str) -> jax.sharding.Mesh:
-    if devices is not None and not len(devices):
-        raise ValueError("there are no devices")
-    return jax.sharding.Mesh(jax.devices() if devices is None else devices, axis)

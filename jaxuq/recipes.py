@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from jaxuq.core.checks import require_positive
 from jaxuq.core.files import check_folder
-from jaxuq.core.pytree import require_positive
 from jaxuq.lensing.recipe import RECIPE as LENSING
 from jaxuq.radio.recipes import RECIPES as RADIO
 from jaxuq.saving import save

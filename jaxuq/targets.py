@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import divide, peak_of, require_shape, root
+from jaxuq.core.arrays import divide, peak_of, root
+from jaxuq.core.checks import require_shape
 from jaxuq.core.pytree import assign, pytree
 
 

@@ -12,8 +12,9 @@ from jaxuq.calibration.calibrated import Adjustment, BandOffsets, BandScales, Ca
 from jaxuq.calibration.cases import Case, Cases, Simulate, Simulations
 from jaxuq.calibration.rules import CRC, RCPS, Simultaneous, images_needed
 from jaxuq.calibration.trials import Trials, run_trials
+from jaxuq.core.checks import require_positive
 from jaxuq.core.protocols import Observation, Rule, Uncertainty
-from jaxuq.core.pytree import as_pytree, replace, require_positive
+from jaxuq.core.pytree import as_pytree, replace
 from jaxuq.core.status import MethodFailed
 
 BANDS = (3.0, 10.0, 30.0, 100.0)

@@ -15,7 +15,7 @@ from jax import Array
 from jaxuq.calibration.calibrated import band_of
 from jaxuq.calibration.cases import Case, Cases
 from jaxuq.calibration.scores import scratch, thinned
-from jaxuq.core.arrays import require_shape
+from jaxuq.core.checks import require_shape
 from jaxuq.core.results import Interval
 from jaxuq.core.status import Status
 

@@ -1,7 +1,7 @@
 """Small array helpers that every layer needs."""
 
+import functools
 import math
-import operator
 from typing import Any
 
 import jax
@@ -10,32 +10,6 @@ import numpy as np
 from jax import Array, lax
 
 from jaxuq.core.slabs import ROWS, filter_slabs, slab_count
-
-
-def as_shape(shape: Any, name: str = "shape") -> tuple[int, ...]:
-    """A tuple of positive Python integers, or an error."""
-    try:
-        sizes = tuple(map(operator.index, shape))
-    except TypeError:
-        sizes = ()
-    if not sizes or min(sizes) < 1:
-        raise ValueError(f"{name} must be positive integers such as (64, 64), not {shape!r}")
-    return sizes
-
-
-def require_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
-    if jnp.shape(array) != shape:
-        raise ValueError(f"{name} has shape {jnp.shape(array)}, but {shape} is needed")
-
-
-def require_plane(shape: Any, user: str = "a network") -> None:
-    if len(shape) != 2:
-        raise ValueError(f"{user} takes one 2-D image, not shape {shape}; use jax.vmap for a batch")
-
-
-def require_count(name: str, value: Any, least: int = 1) -> None:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value}")
 
 
 def dot(a: Array, b: Array) -> Array:
@@ -101,6 +75,21 @@ def frequencies(shape: tuple[int, ...]) -> list[Array]:
         lax.with_sharding_constraint(first, jax.P(ROWS)) if slab_count() > 1 else first,
         *others,
     ]
+
+
+def squared_frequency(shape: tuple[int, ...]) -> Array:
+    """|f|^2 in cycles per pixel, laid out as `fftn`."""
+    return functools.reduce(jnp.add, (f**2 for f in frequencies(shape)))
+
+
+def gaussian_response(shape: tuple[int, ...], sd: Any) -> Array:
+    """The frequency response of a Gaussian blur of `sd` pixels."""
+    return jnp.exp(-2 * (np.pi * sd) ** 2 * squared_frequency(shape))
+
+
+def blurred(x: Array, sd: Any) -> Array:
+    """Periodic convolution with a Gaussian of `sd` pixels."""
+    return filter_image(x, gaussian_response(x.shape, sd))
 
 
 def window(x: Array, corner: Array, size: tuple[int, ...]) -> tuple[Array, Array]:

@@ -2,20 +2,16 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxuq.core.deadlock import FFTS_CAN_DEADLOCK
+
 MAX_WORKERS = 8
 TINY = 400  # pixels: even a CPU gains by filling a batch up to this
-
-# On a CPU, jax 0.11 deadlocks when several large FFTs run at once, each waiting for threads that
-# the others hold. This flag gives each FFT one thread. It works only before JAX computes anything.
-FFTS_CAN_DEADLOCK = jax.__version_info__[:2] == (0, 11)
-if FFTS_CAN_DEADLOCK and "multi_thread_eigen" not in (flags := os.environ.get("XLA_FLAGS", "")):
-    os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_multi_thread_eigen=false".strip()
 
 
 def batch_size(shape: tuple[int, ...]) -> int:
@@ -61,3 +57,10 @@ def workers(shape: tuple[int, ...]) -> int:
     if FFTS_CAN_DEADLOCK:  # the flag may have come too late
         return 1
     return max(1, min(os.cpu_count() or 1, MAX_WORKERS, 2**21 // math.prod(shape)))
+
+
+def mesh_of(devices: Sequence[Any] | None, axis: str) -> jax.sharding.Mesh:
+    """A row of these devices, by default all of them."""
+    if devices is not None and not len(devices):
+        raise ValueError("there are no devices")
+    return jax.sharding.Mesh(jax.devices() if devices is None else devices, axis)

@@ -1,11 +1,9 @@
 """Frozen dataclasses that JAX can transform."""
 
 import dataclasses
-import inspect
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
-import numpy as np
 
 from jaxuq.core.registry import storable
 
@@ -60,26 +58,3 @@ def as_pytree(function: Any) -> Any:
     """A callable that can be a field: ours as it is, a plain function as a node with no leaves."""
     is_leaf = function is not None and jax.tree_util.all_leaves([function])
     return jax.tree_util.Partial(function) if is_leaf else function
-
-
-def require_arguments(name: str, function: Any, *arguments: str) -> None:
-    """Refuse what could not be called with so many arguments."""
-    try:
-        inspect.signature(function).bind(*arguments)
-    except ValueError:  # it has no signature to go by
-        pass
-    except TypeError:
-        raise TypeError(
-            f"{name} must be a function of ({', '.join(arguments)}); "
-            f"this {type(function).__name__} is not"
-        ) from None
-
-
-def require_positive(**values: Any) -> None:
-    """Refuse settings that are not positive and finite. `None` and traced values pass."""
-    for name, value in values.items():
-        if value is None or is_traced(value):
-            continue
-        is_number = np.asarray(value).dtype.kind in "biuf"
-        if not is_number or not np.all(np.isfinite(value) & (np.asarray(value) > 0)):
-            raise ValueError(f"{name} must be positive and finite, not {value}")

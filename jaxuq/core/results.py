@@ -41,6 +41,10 @@ class Interval:
     def upper(self) -> Array:
         return self.center + self.above
 
+    def covers(self, truth: Array) -> Array:
+        """Where `truth` lies between the bounds."""
+        return self.score(truth) <= 1
+
     def score(self, truth: Array) -> Array:
         """The factor on the widths that would just cover `truth`: at most 1 where they do."""
         error = truth - self.center

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import divide, dot, filter_image, place, require_count, require_plane, window
+from jaxuq.core.arrays import divide, dot, filter_image, place, window
 from jaxuq.core.backend import map_images
+from jaxuq.core.checks import require_count, require_plane
 from jaxuq.core.protocols import Line, LocalPrior, Observation, Prior
 from jaxuq.core.pytree import assign, pytree, static
 from jaxuq.core.results import Interval

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from scipy.special import gammainccinv
 
-from jaxuq.core.arrays import dot, require_shape
+from jaxuq.core.arrays import dot
+from jaxuq.core.checks import require_shape
 from jaxuq.core.protocols import Observation, Prior, require_linear, require_real
 from jaxuq.core.pytree import is_traced, pytree, replace, static
 from jaxuq.core.results import Estimate

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import require_shape
-from jaxuq.core.pytree import is_traced, pytree, require_positive
+from jaxuq.core.checks import require_positive, require_shape
+from jaxuq.core.pytree import is_traced, pytree
 from jaxuq.core.status import Status
 from jaxuq.credible.inpaint import inpaint
 from jaxuq.credible.region import Region, require_region

@@ -6,8 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import as_shape, divide, frequencies, require_count, require_plane
-from jaxuq.core.pytree import is_traced, require_positive
+from jaxuq.core.arrays import divide, frequencies
+from jaxuq.core.checks import as_shape, require_count, require_plane, require_positive
+from jaxuq.core.pytree import is_traced
 
 MOST_TURNS = 2.01  # angles that span more are taken for degrees
 GAP = 1.5  # times the next widest: a gap between views that is where the scan ends

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from scipy.fft import next_fast_len
 
-from jaxuq.core.arrays import require_shape
+from jaxuq.core.checks import require_shape
 from jaxuq.core.pytree import assign, is_traced, pytree, static
 from jaxuq.ct.geometry import MAX_WIDTH, Beam, checked
 from jaxuq.operators.nufft import NUFFT

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxuq.core.checks import require_positive
 from jaxuq.core.noise import require_unmasked, weights_of
-from jaxuq.core.pytree import is_traced, require_positive
+from jaxuq.core.pytree import is_traced
 from jaxuq.ct.axis import find_axis
 from jaxuq.ct.fan_beam import FanBeam
 from jaxuq.ct.geometry import checked

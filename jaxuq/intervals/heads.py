@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import require_count
+from jaxuq.core.checks import require_count
 from jaxuq.core.pytree import pytree, static
 from jaxuq.networks.layers import positive
 

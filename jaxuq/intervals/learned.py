@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxuq.core.checks import require_arguments
 from jaxuq.core.protocols import Observation, Reconstructor, dirty_image
-from jaxuq.core.pytree import as_pytree, assign, pytree, require_arguments, static
+from jaxuq.core.pytree import as_pytree, assign, pytree, static
 from jaxuq.core.results import Estimate, Interval
 from jaxuq.core.status import Status
 from jaxuq.core.trained import Frozen, Trained, conditions_of

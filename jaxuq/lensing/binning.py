@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxuq.core.angles import format_angle, radians
-from jaxuq.core.pytree import require_positive
+from jaxuq.core.checks import require_positive
 from jaxuq.lensing.maps import observe
 from jaxuq.observations.measurements import Measurements
 

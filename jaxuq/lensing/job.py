@@ -17,9 +17,10 @@ from jaxuq.calibrated_image import CalibratedImage, random_key, simulations_for
 from jaxuq.calibration.calibrate import calibrate
 from jaxuq.calibration.rules import CRC
 from jaxuq.core.angles import radians
+from jaxuq.core.checks import require_positive
 from jaxuq.core.noise import weights_of
 from jaxuq.core.protocols import Observation, Sampler
-from jaxuq.core.pytree import pytree, replace, require_positive
+from jaxuq.core.pytree import pytree, replace
 from jaxuq.core.results import Draws
 from jaxuq.intervals.summaries import Spread
 from jaxuq.lensing.binning import ShearMap, bin_catalogue

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import filter_image, frequencies, require_count
+from jaxuq.core.arrays import filter_image, frequencies
+from jaxuq.core.checks import require_count
 from jaxuq.core.noise import weights_of
 from jaxuq.core.protocols import require_linear
 from jaxuq.core.pytree import is_traced

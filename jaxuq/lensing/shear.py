@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxuq.core.arrays import as_shape, divide, frequencies, require_shape
+from jaxuq.core.arrays import divide, frequencies
+from jaxuq.core.checks import as_shape, require_shape
 from jaxuq.core.pytree import assign, pytree, static
 from jaxuq.operators.nonlinear import NonlinearOperator
 

@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxuq.core.angles import radians
-from jaxuq.core.arrays import as_shape, divide, filter_image, frequencies, require_plane
-from jaxuq.core.pytree import is_traced, require_positive
+from jaxuq.core.arrays import divide, filter_image, frequencies
+from jaxuq.core.checks import as_shape, require_plane, require_positive
+from jaxuq.core.pytree import is_traced
 from jaxuq.samplers.transforms import Flip, Turn
 
 # Haloes, from galaxies to clusters: scale radii in arcminutes, and their number in a square degree.

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxuq.core.checks import require_positive
 from jaxuq.core.extras import optional
 from jaxuq.core.files import check_folder, staged
-from jaxuq.core.pytree import require_positive
 
 
 def write_nifti(

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import as_shape, filter_image, frequencies, require_plane
+from jaxuq.core.arrays import filter_image, frequencies
+from jaxuq.core.checks import as_shape, require_plane
 
 PARTS = 14
 EMPTY = 0.1  # of an image's 99th percentile

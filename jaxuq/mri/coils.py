@@ -12,7 +12,8 @@ import numpy as np
 from jax import Array, lax
 from scipy.fft import next_fast_len
 
-from jaxuq.core.arrays import require_shape, squared
+from jaxuq.core.arrays import squared
+from jaxuq.core.checks import require_shape
 from jaxuq.core.pytree import assign, is_traced, pytree, static
 from jaxuq.operators.convolution import circulant_spectrum
 from jaxuq.operators.nufft import NUFFT

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from jaxuq.core.arrays import as_shape
+from jaxuq.core.checks import as_shape
 from jaxuq.mri.calibration_block import LEAST_WIDTH, waves
 
 KERNEL = 6  # the width of a patch in the calibration block

@@ -5,9 +5,9 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxuq.core.arrays import as_shape, require_plane, require_shape
+from jaxuq.core.checks import as_shape, require_plane, require_positive, require_shape
 from jaxuq.core.noise import require_unmasked
-from jaxuq.core.pytree import is_traced, require_positive
+from jaxuq.core.pytree import is_traced
 from jaxuq.medical.misfit import allowing_for_misfit
 from jaxuq.mri.calibration_block import gridded_block, sampled_block
 from jaxuq.mri.coils import Cartesian, NonCartesian, checked_maps, checked_mask, checked_trajectory

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import as_shape, require_plane
+from jaxuq.core.checks import as_shape, require_plane
 
 
 def equispaced_mask(shape: Any, acceleration: float = 4, centre: float = 0.08) -> Array:

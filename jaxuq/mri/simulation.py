@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import as_shape, require_count, require_plane, squared
+from jaxuq.core.arrays import squared
+from jaxuq.core.checks import as_shape, require_count, require_plane
 
 
 def simulate_maps(key: Array, shape: Any, coils: int = 8) -> Array:

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import require_count, require_plane
-from jaxuq.core.pytree import assign, pytree, replace, require_positive, static
+from jaxuq.core.checks import require_count, require_plane, require_positive
+from jaxuq.core.pytree import assign, pytree, replace, static
 from jaxuq.core.trained import Trained
 from jaxuq.networks.layers import (
     Conv,

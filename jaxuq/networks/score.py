@@ -8,8 +8,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import filter_image, require_shape
-from jaxuq.core.pytree import assign, pytree, replace, require_positive, static
+from jaxuq.core.arrays import filter_image
+from jaxuq.core.checks import require_positive, require_shape
+from jaxuq.core.pytree import assign, pytree, replace, static
 from jaxuq.core.trained import Frozen, Trained
 from jaxuq.networks.denoisers import Denoising, UNetDenoiser, rough
 from jaxuq.networks.layers import Conv, generator

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import dot, require_shape
+from jaxuq.core.arrays import dot
+from jaxuq.core.checks import require_shape
 from jaxuq.core.pytree import is_traced, pytree, replace, static
 from jaxuq.operators.convolution import Convolution
 

@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import divide, dot, require_shape, rms, root, vary_like, white_noise
+from jaxuq.core.arrays import divide, dot, rms, root, vary_like, white_noise
+from jaxuq.core.checks import require_shape
 from jaxuq.core.protocols import (
     CompressibleOperator,
     FourierOperator,
@@ -33,7 +34,7 @@ class Measurements:
     `weight` is 1 / variance of each real component of `data`, and broadcasts against it. Samples
     of zero weight are ignored whatever they hold, so ragged batches can be padded. Set
     `nonnegative` if the image cannot be negative, and `prior` if it is not a radio sky;
-    `reconstruct` then uses them.
+    `reconstruct` then uses them. With no `data` it is an instrument, ready to `simulate`.
     """
 
     operator: Any
@@ -46,19 +47,22 @@ class Measurements:
     def __init__(
         self,
         operator: Operator,
-        data: Any,
-        weight: Any,
+        data: Any = None,
+        weight: Any = None,
         *,
         nonnegative: bool = False,
         prior: Any = None,
     ) -> None:
         if jax.tree_util.all_leaves([operator]):
             raise TypeError("the operator must be a pytree: use jaxuq.Linear or @jaxuq.pytree")
+        if weight is None:
+            raise TypeError("give the weight of the data: 1 / sigma^2, for noise of SD sigma")
         if nonnegative and _is_complex(operator):
             raise ValueError("a complex image cannot be nonnegative")
         dtype = jnp.result_type(complex if _is_complex(operator) else float)
         image = jax.ShapeDtypeStruct(operator.shape, dtype)
         model = jax.eval_shape(_forward, operator, image)
+        data = np.zeros(model.shape, model.dtype) if data is None else data
         require_shape("the data", data, model.shape)
         if np.iscomplexobj(data) and not jnp.issubdtype(model.dtype, jnp.complexfloating):
             raise ValueError("the data are complex, but the operator's output is real")

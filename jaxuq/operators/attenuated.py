@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import require_shape
+from jaxuq.core.checks import require_shape
 from jaxuq.core.protocols import FourierOperator
 from jaxuq.core.pytree import assign, is_traced, pytree, replace
 from jaxuq.operators.convolution import Convolution, circulant_spectrum

@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 from scipy.fft import next_fast_len
 
-from jaxuq.core.arrays import as_shape, require_shape
-from jaxuq.core.pytree import assign, is_traced, pytree, replace, require_positive, static
+from jaxuq.core.checks import as_shape, require_positive, require_shape
+from jaxuq.core.pytree import assign, is_traced, pytree, replace, static
 from jaxuq.operators.linear import Linear
 
 BOUNDARIES = ("periodic", "zero", "reflect", "valid")

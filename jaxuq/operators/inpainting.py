@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxuq.core.arrays import require_shape
+from jaxuq.core.checks import require_shape
 from jaxuq.core.pytree import assign, pytree, static
 from jaxuq.operators.masks import read_mask, scatter
 

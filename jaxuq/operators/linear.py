@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxuq.core.arrays import as_shape, require_shape, vary_like
+from jaxuq.core.arrays import vary_like
+from jaxuq.core.checks import as_shape, require_shape
 from jaxuq.core.pytree import as_pytree, assign, pytree, static
 
 

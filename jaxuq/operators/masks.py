@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import as_shape, require_shape
+from jaxuq.core.checks import as_shape, require_shape
 from jaxuq.core.pytree import is_traced
 
 

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import as_shape, require_shape, vary_like
+from jaxuq.core.arrays import vary_like
+from jaxuq.core.checks import as_shape, require_shape
 from jaxuq.core.pytree import as_pytree, assign, pytree, replace, static
 from jaxuq.operators.linear import Linear, pull_back
 

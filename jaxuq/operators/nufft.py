@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from scipy.fft import next_fast_len
 
-from jaxuq.core.arrays import as_shape, require_shape
+from jaxuq.core.checks import as_shape, require_shape
 from jaxuq.core.pytree import assign, is_traced, pytree, replace, static
 from jaxuq.operators.nufft_primitive import nufft
 

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import require_shape, vary_like
+from jaxuq.core.arrays import vary_like
+from jaxuq.core.checks import require_shape
 from jaxuq.core.pytree import assign, is_traced, pytree, replace, static
 from jaxuq.operators.convolution import Convolution, circulant_spectrum
 from jaxuq.operators.gridding import semicircle, semicircle_transform

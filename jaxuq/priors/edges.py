@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import divide, filter_image, frequencies, require_plane, squared
+from jaxuq.core.arrays import divide, filter_image, frequencies, squared
+from jaxuq.core.checks import require_plane, require_positive
 from jaxuq.core.protocols import Observation, Shape, dirty_image
-from jaxuq.core.pytree import pytree, replace, require_positive
+from jaxuq.core.pytree import pytree, replace
 from jaxuq.priors.stencils import GRADIENT, correlate, gather
 
 # The slope and the knee in units of the noise, at a brightness of 30, and their powers of it.

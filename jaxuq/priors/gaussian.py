@@ -6,9 +6,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import filter_image, require_shape, squared
+from jaxuq.core.arrays import filter_image, squared
+from jaxuq.core.checks import require_positive, require_shape
 from jaxuq.core.protocols import Observation, Shape
-from jaxuq.core.pytree import assign, pytree, replace, require_positive
+from jaxuq.core.pytree import assign, pytree, replace
 from jaxuq.priors.spectrum_fit import fit_spectrum
 
 

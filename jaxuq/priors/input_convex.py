@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import as_shape, require_plane
+from jaxuq.core.checks import as_shape, require_plane
 from jaxuq.core.protocols import Observation, Shape
 from jaxuq.core.pytree import assign, pytree, replace, static
 from jaxuq.core.trained import Trained

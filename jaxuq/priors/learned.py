@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import divide, filter_image, frequencies, require_plane, root
+from jaxuq.core.arrays import divide, filter_image, frequencies, root
+from jaxuq.core.checks import require_plane
 from jaxuq.core.protocols import Observation, dirty_image, require_real
 from jaxuq.core.pytree import assign, pytree
 from jaxuq.core.trained import Trained, conditions_of

@@ -8,9 +8,10 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import frequencies, require_plane, squared
+from jaxuq.core.arrays import frequencies, squared
+from jaxuq.core.checks import require_plane, require_positive
 from jaxuq.core.protocols import Observation, Shape
-from jaxuq.core.pytree import is_traced, pytree, replace, require_positive
+from jaxuq.core.pytree import is_traced, pytree, replace
 from jaxuq.priors.stencils import HESSIAN, correlate, gather, total
 
 LEVELS = 4

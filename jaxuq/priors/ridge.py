@@ -8,9 +8,10 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import require_plane, window
+from jaxuq.core.arrays import window
+from jaxuq.core.checks import require_plane, require_positive
 from jaxuq.core.protocols import Line, Lines, Observation, Shape, require_real
-from jaxuq.core.pytree import assign, is_traced, pytree, replace, require_positive
+from jaxuq.core.pytree import assign, is_traced, pytree, replace
 from jaxuq.priors.filter_bank import FilterBank, for_tiles, from_tiles, to_tiles, total_power
 from jaxuq.priors.spline import Spline
 

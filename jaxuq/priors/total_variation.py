@@ -9,8 +9,9 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxuq.core.arrays import divide, frequencies, root, squared, window
+from jaxuq.core.checks import require_positive
 from jaxuq.core.protocols import Line, Lines, Observation, Shape
-from jaxuq.core.pytree import pytree, replace, require_positive
+from jaxuq.core.pytree import pytree, replace
 from jaxuq.priors.lines import with_slope
 
 THRESHOLD = 0.6  # the automatic strength, in SDs of the noise that reaches the differences

@@ -9,9 +9,10 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import divide, frequencies, require_count, squared
+from jaxuq.core.arrays import divide, frequencies, squared
+from jaxuq.core.checks import require_count, require_positive
 from jaxuq.core.protocols import Lines, Observation
-from jaxuq.core.pytree import pytree, replace, require_positive, static
+from jaxuq.core.pytree import pytree, replace, static
 from jaxuq.priors.daubechies import compose, decompose
 from jaxuq.priors.wavelet_lines import wavelet_lines
 

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxuq.core.arrays import require_count
-from jaxuq.core.pytree import assign, is_traced, pytree, require_positive
+from jaxuq.core.checks import require_count, require_positive
+from jaxuq.core.pytree import assign, is_traced, pytree
 
 SPEED_OF_LIGHT = 299_792_458.0
 EARTH_RADIUS = 6_371_000.0

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxuq.core.angles import radians
-from jaxuq.core.arrays import as_shape
+from jaxuq.core.checks import as_shape
 from jaxuq.radio.visibilities import Visibilities
 
 

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import as_shape, filter_image, frequencies, peak_of
-from jaxuq.core.pytree import as_pytree, assign, pytree, replace, require_positive, static
+from jaxuq.core.arrays import filter_image, frequencies, peak_of
+from jaxuq.core.checks import as_shape, require_positive
+from jaxuq.core.pytree import as_pytree, assign, pytree, replace, static
 from jaxuq.observations.compressed import Compressed
 from jaxuq.observations.measurements import Measurements
 from jaxuq.operators.nufft import NUFFT

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.colors import AsinhNorm, Normalize
-from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 from matplotlib.ticker import SymmetricalLogLocator
 
 from jaxuq.core.angles import unit_for
+from jaxuq.plot import Figure
 
 if TYPE_CHECKING:
     from jaxuq.radio.sky_image import SkyImage
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def summary_figure(result: "SkyImage") -> Figure:
     """The image and its bounds, their width, the residual, and the dirty image or the truth."""
-    figure = Figure(figsize=(15, 9.4), dpi=100, layout="constrained")
+    figure = Figure((15, 9.4), dpi=100)
     axes = figure.subplots(2, 3, sharex=True, sharey=True).ravel()
     noise, peak = result.noise, max(result.upper.max(), result.noise)
     sky = AsinhNorm(5 * noise, 0, peak)

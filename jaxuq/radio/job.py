@@ -13,7 +13,7 @@ import psutil
 from jaxuq.calibrated_image import random_key, require_alpha
 from jaxuq.calibration.rules import CRC, RCPS, images_needed
 from jaxuq.core.angles import format_angle
-from jaxuq.core.arrays import require_count
+from jaxuq.core.checks import require_count
 from jaxuq.core.protocols import Rule
 from jaxuq.core.pytree import replace
 from jaxuq.core.status import MethodFailed
@@ -54,6 +54,10 @@ def image(
     skies: Any = None,
     samples: int = 0,
     regions: Any = None,
+    field: str | int | None = None,
+    column: str | None = None,
+    windows: Any = None,
+    channels: Any = None,
     center: Any = None,
     primary_beam: Any = None,
     spectral_index: float = 0.0,
@@ -76,6 +80,7 @@ def image(
         skies: Images to calibrate on in place of simulated ones: FITS files or folders, or arrays.
         samples: How many draws of the restored image to keep.
         regions: A DS9 or CRTF region file, for a table of fluxes with intervals.
+        field: With `column`, `windows` and `channels`, what to take from files, as in `read`.
         center: The image's centre, if it is not the phase centre. See `Visibilities.shifted`.
         primary_beam: Its width, the dish's diameter, or its image, to correct for it as well.
         spectral_index: That of the whole sky, to correct for.
@@ -96,7 +101,7 @@ def image(
         raise ValueError("the quantiles method makes no draws: samples and regions need another")
     apertures = [] if regions is None else read_apertures(regions)
     fit_key, sky_key, calibration_key, image_key = jax.random.split(random_key(seed), 4)
-    vis: Any = source if isinstance(source, Baselines) else read_or_stream(source)
+    vis = _visibilities(source, field=field, column=column, windows=windows, channels=channels)
     require_gain_error(gain_error, vis)
     pointing = vis.phase_center
     vis = vis if center is None else vis.shifted(center)
@@ -210,6 +215,14 @@ def image(
         spectral_index=spectral_index,
         gain_error=gain_error,
     )
+
+
+def _visibilities(source: Any, **selection: Any) -> Any:
+    if not isinstance(source, Baselines):
+        return read_or_stream(source, **selection)
+    if given := [name for name, value in selection.items() if value is not None]:
+        raise ValueError(f"{given[0]} chooses from a file, and these visibilities are read already")
+    return source
 
 
 def _corrected(mask: np.ndarray, response: np.ndarray | None, name: str) -> np.ndarray:

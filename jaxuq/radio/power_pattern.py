@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxuq.core.angles import radians
-from jaxuq.core.arrays import as_shape, require_shape
+from jaxuq.core.checks import as_shape, require_shape
 from jaxuq.radio.beam import FWHM
 from jaxuq.radio.formats import LIGHT
 from jaxuq.radio.sphere import cosines, depth, direction, uvw_axes

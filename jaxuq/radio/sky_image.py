@@ -187,9 +187,14 @@ class SkyImage:
             lines += [f"  {name:22}{value:7.1%}" for name, value in found if value is not None]
         return "\n".join(lines)
 
+    def figure(self) -> Any:
+        """What summary.png shows, as a matplotlib Figure."""
+        from jaxuq.radio.figure import summary_figure  # matplotlib is slow to import
+
+        return summary_figure(self)
+
     def write(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the FITS images, summary.png and summary.json: all of them, or none."""
-        from jaxuq.radio.figure import summary_figure
         from jaxuq.radio.fits_image import fits_image, is_ours
 
         names = files(
@@ -199,7 +204,7 @@ class SkyImage:
         with staged(Path(folder)) as stage:
             for name in (name.removesuffix(".fits") for name in names if name.endswith(".fits")):
                 fits_image(self, name).writeto(stage / f"{name}.fits")
-            summary_figure(self).savefig(stage / "summary.png")
+            self.figure().savefig(stage / "summary.png")
             (stage / "summary.json").write_text(json.dumps(self.summary(), indent=2) + "\n")
             if self.fluxes is not None:
                 table = self.fluxes.copy()

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxuq.core.arrays import require_count
+from jaxuq.core.checks import require_count
 from jaxuq.observations.streamed import Streamed
 from jaxuq.radio.header import Header
 from jaxuq.radio.visibilities import FEW, Baselines, Visibilities

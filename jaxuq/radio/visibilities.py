@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxuq.core.angles import format_angle, radians
-from jaxuq.core.arrays import as_shape, require_shape
+from jaxuq.core.checks import as_shape, require_shape
 from jaxuq.core.pytree import assign, is_traced, pytree, replace, static
 from jaxuq.observations.measurements import Measurements
 from jaxuq.operators.attenuated import Attenuated
@@ -79,7 +79,8 @@ class Visibilities(Baselines):
     `uvw` is (M, 3) in wavelengths, `data` is in Jy, and `weight` is 1 / variance of each real
     component. Flagged (weight <= 0) and non-finite samples are dropped, unless JAX is tracing.
     `phase_center` is right ascension and declination in radians. Each sample's pair of `antennas`
-    and its `frequency` in Hz are needed only for gain errors and spectra.
+    and its `frequency` in Hz are needed only for gain errors and spectra. With no `data` they are
+    a coverage, whose observation is ready to `simulate`.
     """
 
     uvw: Any
@@ -93,14 +94,15 @@ class Visibilities(Baselines):
     def __init__(
         self,
         uvw: Any,
-        data: Any,
-        weight: Any,
+        data: Any = None,
+        weight: Any = 1.0,
         phase_center: tuple[float, float] | None = None,
         header: Header | None = None,
         *,
         antennas: Any = None,
         frequency: Any = None,
     ) -> None:
+        data = np.zeros(np.shape(uvw)[:1]) if data is None else data
         count = np.shape(data)
         if len(count) != 1 or np.shape(uvw) != (*count, 3) or np.shape(weight) not in (count, ()):
             raise ValueError(

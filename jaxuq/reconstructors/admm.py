@@ -6,11 +6,12 @@ from typing import ClassVar, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxuq.core.arrays import filter_image, require_count, vary_like
+from jaxuq.core.arrays import filter_image, vary_like
+from jaxuq.core.checks import require_count, require_positive
 from jaxuq.core.conjugate_gradients import conjugate_gradient_steps
 from jaxuq.core.loop import Stop, implicit, iterate
 from jaxuq.core.protocols import Observation, dirty_image
-from jaxuq.core.pytree import pytree, require_positive, static
+from jaxuq.core.pytree import pytree, static
 from jaxuq.core.status import Status
 from jaxuq.reconstructors.gradients import brightness
 from jaxuq.reconstructors.problem import FLOOR, Problem

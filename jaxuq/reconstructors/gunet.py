@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import require_count
+from jaxuq.core.checks import require_count
 from jaxuq.core.protocols import Observation
 from jaxuq.core.pytree import assign, pytree, replace, static
 from jaxuq.core.trained import Trained

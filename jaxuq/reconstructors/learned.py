@@ -6,7 +6,8 @@ from typing import Any
 import jax
 from jax import Array, lax
 
-from jaxuq.core.arrays import require_plane, vary_like
+from jaxuq.core.arrays import vary_like
+from jaxuq.core.checks import require_plane
 from jaxuq.core.protocols import Observation, dirty_image, require_linear, require_real
 from jaxuq.core.results import Estimate
 from jaxuq.core.status import Status

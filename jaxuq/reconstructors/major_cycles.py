@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxuq.core.arrays import dot, require_count, vary_like
-from jaxuq.core.pytree import assign, is_traced, pytree, replace, require_positive, static
+from jaxuq.core.arrays import dot, vary_like
+from jaxuq.core.checks import require_count, require_positive
+from jaxuq.core.pytree import assign, is_traced, pytree, replace, static
 from jaxuq.core.results import Estimate
 from jaxuq.core.status import Status
 from jaxuq.priors.lines import rise

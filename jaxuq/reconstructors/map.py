@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxuq.core.arrays import require_shape, vary_like
+from jaxuq.core.arrays import vary_like
+from jaxuq.core.checks import require_shape
 from jaxuq.core.loop import Stop
 from jaxuq.core.protocols import AnalysisPrior, Observation, Prior, ProximalPrior, SmoothPrior
 from jaxuq.core.pytree import assign, pytree

@@ -7,16 +7,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import require_shape
+from jaxuq.core.checks import require_arguments, require_positive, require_shape
 from jaxuq.core.protocols import Denoiser, Observation
-from jaxuq.core.pytree import (
-    as_pytree,
-    assign,
-    pytree,
-    replace,
-    require_arguments,
-    require_positive,
-)
+from jaxuq.core.pytree import as_pytree, assign, pytree, replace
 from jaxuq.core.results import Estimate
 from jaxuq.core.trained import Trained
 from jaxuq.reconstructors.admm import ADMM

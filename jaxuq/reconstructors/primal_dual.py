@@ -10,9 +10,10 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxuq.core.arrays import filter_image, vary_like
+from jaxuq.core.checks import require_positive
 from jaxuq.core.loop import Stop, implicit, iterate
 from jaxuq.core.protocols import AnalysisPrior, Shape, dirty_image
-from jaxuq.core.pytree import pytree, require_positive
+from jaxuq.core.pytree import pytree
 from jaxuq.core.status import Status
 from jaxuq.reconstructors.gradients import brightness
 from jaxuq.reconstructors.operator_norm import Whitened, operator_norm

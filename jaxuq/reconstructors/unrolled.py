@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import require_count
+from jaxuq.core.checks import require_count
 from jaxuq.core.protocols import Denoiser, Observation
 from jaxuq.core.pytree import as_pytree, assign, pytree, static
 from jaxuq.core.trained import Trained

@@ -8,8 +8,9 @@ import numpy as np
 from jax import Array
 
 from jaxuq.core.backend import batch_size, map_images
+from jaxuq.core.checks import require_positive
 from jaxuq.core.protocols import Observation, Reconstructor
-from jaxuq.core.pytree import as_pytree, assign, is_traced, pytree, require_positive, static
+from jaxuq.core.pytree import as_pytree, assign, is_traced, pytree, static
 from jaxuq.core.results import Draws, Estimate
 from jaxuq.core.status import Status
 from jaxuq.samplers.transforms import SYMMETRIES, Transform

@@ -6,8 +6,9 @@ from typing import Any
 import jax
 from jax import Array
 
+from jaxuq.core.checks import require_arguments
 from jaxuq.core.protocols import Observation, Sampler
-from jaxuq.core.pytree import as_pytree, assign, pytree, require_arguments, static
+from jaxuq.core.pytree import as_pytree, assign, pytree, static
 from jaxuq.core.results import Draws
 from jaxuq.core.status import Status
 from jaxuq.samplers.moments import Chains

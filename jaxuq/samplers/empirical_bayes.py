@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxuq.core.arrays import dot, filter_image, require_count, vary_like
+from jaxuq.core.arrays import dot, filter_image, vary_like
+from jaxuq.core.checks import require_count
 from jaxuq.core.progress import report
 from jaxuq.core.protocols import Observation, Prior, dirty_image, require_real
 from jaxuq.core.pytree import is_traced, pytree, replace

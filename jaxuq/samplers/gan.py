@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxuq.core.arrays import require_count, require_shape
 from jaxuq.core.backend import map_images
+from jaxuq.core.checks import require_arguments, require_count, require_shape
 from jaxuq.core.protocols import Observation, Sampler, dirty_image
-from jaxuq.core.pytree import as_pytree, assign, pytree, replace, require_arguments, static
+from jaxuq.core.pytree import as_pytree, assign, pytree, replace, static
 from jaxuq.core.results import Draws, Estimate
 from jaxuq.core.status import Status
 from jaxuq.core.trained import Trained, conditions_of

@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxuq.core.arrays import filter_image, require_count, vary_like, white_noise
+from jaxuq.core.arrays import filter_image, vary_like, white_noise
 from jaxuq.core.backend import map_images
+from jaxuq.core.checks import require_count
 from jaxuq.core.conjugate_gradients import conjugate_gradients
 from jaxuq.core.loop import Stop, implicit
 from jaxuq.core.progress import report

@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import require_count, vary_like
+from jaxuq.core.arrays import vary_like
+from jaxuq.core.checks import require_count, require_positive
 from jaxuq.core.progress import report
 from jaxuq.core.protocols import Observation, Prior, require_real
-from jaxuq.core.pytree import is_traced, pytree, require_positive
+from jaxuq.core.pytree import is_traced, pytree
 from jaxuq.core.status import Status
 from jaxuq.reconstructors.map import MAP
 from jaxuq.reconstructors.problem import Problem

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import filter_image, frequencies, require_plane
-from jaxuq.core.pytree import pytree, require_positive, static
+from jaxuq.core.arrays import filter_image, frequencies
+from jaxuq.core.checks import require_plane, require_positive
+from jaxuq.core.pytree import pytree, static
 
 
 class Transform(Protocol):

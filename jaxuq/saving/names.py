@@ -56,13 +56,12 @@ def find_class(name: str, where: str) -> type:
         if (cls := _match(name, theirs)) is None:
             raise ValueError(f"{where} is a {name}; define or import that @jaxuq.pytree first")
         return cls
-    if name not in CLASSES:
-        library = sys.modules["jaxuq"]
-        for public in library.__all__:
-            getattr(library, public)  # imports the lazy subpackages
-    if name not in CLASSES:
-        with contextlib.suppress(ImportError):
-            importlib.import_module("jaxuq.training")
+    # Public names load on first use. Classes sort before the subpackages, which are slow to load.
+    library = sys.modules["jaxuq"]
+    for public in (name.removeprefix("jaxuq."), *dir(library)):
+        if name not in CLASSES and public in dir(library):
+            with contextlib.suppress(ImportError):
+                getattr(library, public)
     if name not in CLASSES:
         raise ValueError(
             f"{where} is a {name}, which this release lacks; upgrade jaxuq, with its train extra"

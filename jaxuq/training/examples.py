@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import as_shape, peak_of
+from jaxuq.core.arrays import peak_of
+from jaxuq.core.checks import as_shape, require_positive
 from jaxuq.core.protocols import Observation
-from jaxuq.core.pytree import as_pytree, assign, pytree, require_positive, static
+from jaxuq.core.pytree import as_pytree, assign, pytree, static
 from jaxuq.samplers.transforms import Flip, Turn
 
 Images = Callable[[Array], Array]

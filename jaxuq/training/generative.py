@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import dot, require_count, rms, root
+from jaxuq.core.arrays import dot, rms, root
+from jaxuq.core.checks import require_count
 from jaxuq.core.protocols import Observation
 from jaxuq.core.pytree import pytree, static
 from jaxuq.networks.layers import pool, smooth

@@ -12,8 +12,8 @@ import optax
 from jax import Array
 from tqdm.auto import tqdm
 
-from jaxuq.core.arrays import require_count
 from jaxuq.core.backend import placed
+from jaxuq.core.checks import require_count
 from jaxuq.core.pytree import as_pytree, replace
 from jaxuq.core.status import MethodFailed
 from jaxuq.core.trained import Trained

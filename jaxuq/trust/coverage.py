@@ -11,9 +11,9 @@ from scipy.special import erf, ndtri
 from jaxuq.calibration.calibrate import BANDS, SOURCE
 from jaxuq.calibration.calibrated import named_bands
 from jaxuq.calibration.cases import Case, Cases
-from jaxuq.core.arrays import filter_image, require_shape
+from jaxuq.core.arrays import filter_image
+from jaxuq.core.checks import require_positive, require_shape
 from jaxuq.core.protocols import Observation, Prior, dirty_image
-from jaxuq.core.pytree import require_positive
 from jaxuq.core.results import Draws, Estimate, Interval
 from jaxuq.credible.region import region_about
 from jaxuq.trust.curves import LEVELS, Report, Tally

@@ -9,7 +9,7 @@ from jaxuq.calibration.calibrate import labelled
 from jaxuq.calibration.cases import Case, Cases
 from jaxuq.calibration.rules import RCPS
 from jaxuq.calibration.scores import scratch
-from jaxuq.core.arrays import require_count, require_shape
+from jaxuq.core.checks import require_count, require_shape
 from jaxuq.core.protocols import Rule
 from jaxuq.core.pytree import pytree
 from jaxuq.core.results import Draws, Interval

@@ -10,8 +10,9 @@ import numpy as np
 from jaxuq.calibration.calibrate import BANDS, SOURCE, fit_adjustment
 from jaxuq.calibration.calibrated import Adjustment, BandScales, Guarantee
 from jaxuq.calibration.cases import Case, Cases
+from jaxuq.core.checks import require_positive
 from jaxuq.core.protocols import Rule
-from jaxuq.core.pytree import pytree, require_positive
+from jaxuq.core.pytree import pytree
 from jaxuq.core.results import Draws, Interval
 from jaxuq.core.status import Status
 

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxuq.core.arrays import divide, dot, filter_image, require_count, root, vary_like
+from jaxuq.core.arrays import divide, dot, filter_image, root, vary_like
+from jaxuq.core.checks import require_count, require_positive
 from jaxuq.core.conjugate_gradients import conjugate_gradient_steps
-from jaxuq.core.pytree import is_traced, pytree, require_positive, static
+from jaxuq.core.pytree import is_traced, pytree, static
 from jaxuq.reconstructors.admm import resolve
 
 

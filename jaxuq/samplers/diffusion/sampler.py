@@ -8,19 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import as_shape, filter_image, require_count, rms, vary_like
+from jaxuq.core.arrays import filter_image, rms, vary_like
 from jaxuq.core.backend import map_images
+from jaxuq.core.checks import as_shape, require_arguments, require_count, require_positive
 from jaxuq.core.progress import report
 from jaxuq.core.protocols import Denoiser, Observation, dirty_image, require_linear, require_real
-from jaxuq.core.pytree import (
-    as_pytree,
-    assign,
-    is_traced,
-    pytree,
-    require_arguments,
-    require_positive,
-    static,
-)
+from jaxuq.core.pytree import as_pytree, assign, is_traced, pytree, static
 from jaxuq.core.results import Draws
 from jaxuq.core.status import Status
 from jaxuq.core.trained import Trained

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import require_count, root, vary_like
+from jaxuq.core.arrays import root, vary_like
+from jaxuq.core.checks import require_count, require_positive
 from jaxuq.core.loop import repeat_counted
 from jaxuq.core.progress import report
 from jaxuq.core.protocols import Observation, require_real
-from jaxuq.core.pytree import assign, is_traced, pytree, replace, require_positive, static
+from jaxuq.core.pytree import assign, is_traced, pytree, replace, static
 from jaxuq.core.results import Estimate
 from jaxuq.core.status import Status
 from jaxuq.samplers.langevin.burn_in import advance, burn_in

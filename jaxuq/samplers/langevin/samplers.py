@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from jaxuq.core.arrays import require_count
+from jaxuq.core.checks import require_count, require_positive
 from jaxuq.core.protocols import Denoiser, Observation, Prior, SmoothPrior
-from jaxuq.core.pytree import assign, pytree, replace, require_positive, static
+from jaxuq.core.pytree import assign, pytree, replace, static
 from jaxuq.core.results import Estimate
 from jaxuq.priors.positive import Positive
 from jaxuq.reconstructors.map import MAP

@@ -1,0 +1,87 @@
+"""Figures of images and error bars. They need no screen, and show themselves in a notebook."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib.colors
+import matplotlib.figure
+import numpy as np
+
+from jaxuq.core.arrays import real_valued
+from jaxuq.core.checks import require_plane, require_positive
+from jaxuq.core.results import Interval
+
+__all__ = ["Figure", "images", "interval"]
+
+PANEL = 3.2  # inches
+
+
+class Figure(matplotlib.figure.Figure):
+    """A matplotlib Figure that pyplot does not keep. Save it with `savefig`."""
+
+    def __init__(self, figsize: tuple[float, float] | None = None, **options: Any) -> None:
+        super().__init__(figsize, **{"layout": "constrained"} | options)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(file := io.BytesIO(), format="png")
+        return file.getvalue()
+
+
+def images(
+    panels: Mapping[str, Any], *, knee: float | None = None, shared: bool = True, **style: Any
+) -> Figure:
+    """Images side by side, each under its title. Complex ones show their magnitude.
+
+    Args:
+        knee: The colour scale is linear under this value and logarithmic over it. By default it
+            is linear throughout.
+        shared: Whether all have one colour scale.
+        style: Options of `imshow`, such as `cmap="gray"` or `origin="upper"`.
+    """
+    values = {title: _plane(image) for title, image in panels.items()}
+    if not values:
+        raise ValueError("there are no images")
+    figure = Figure((PANEL * len(values) + 0.7, PANEL))
+    axes = list(figure.subplots(1, len(values), squeeze=False)[0])
+    for group in [slice(None)] if shared else [slice(n, n + 1) for n in range(len(axes))]:
+        _show(axes[group], dict([*values.items()][group]), knee, style)
+    return figure
+
+
+def interval(
+    bars: Interval, truth: Any = None, *, knee: float | None = None, **style: Any
+) -> Figure:
+    """The image between its bounds, the truth if it is given, and the half-width.
+
+    The options are those of `images`.
+    """
+    panels = {"Lower bound": bars.lower, "Image": bars.center, "Upper bound": bars.upper}
+    if truth is not None:
+        panels[f"Truth, {np.mean(bars.covers(truth)):.0%} covered"] = truth
+    figure = Figure((PANEL * len(panels) + PANEL + 1.4, PANEL + 0.3))
+    *axes, last = figure.subplots(1, len(panels) + 1)
+    _show(axes, {title: _plane(image) for title, image in panels.items()}, knee, style)
+    widths = {"cmap": "viridis", "vmin": 0, "origin": style.get("origin", "lower")}
+    _show([last], {"Half-width": _plane((bars.below + bars.above) / 2)}, knee, widths)
+    return figure
+
+
+def _plane(image: Any) -> np.ndarray:
+    require_plane(np.shape(image), "a figure")
+    return np.asarray(real_valued(image), float)
+
+
+def _show(axes: Any, panels: dict[str, np.ndarray], knee: Any, style: dict[str, Any]) -> None:
+    """On one colour scale."""
+    require_positive(knee=knee)
+    style = {"cmap": "inferno", "origin": "lower"} | style
+    ends = style.pop("vmin", None), style.pop("vmax", None)
+    colors = matplotlib.colors
+    norm = colors.Normalize(*ends) if knee is None else colors.AsinhNorm(float(knee), *ends)
+    norm.autoscale_None(np.ma.masked_invalid(np.concatenate([*panels.values()], axis=None)))
+    for ax, (title, values) in zip(axes, panels.items(), strict=True):
+        shown = ax.imshow(values, norm=norm, **style)
+        ax.set_title(title, parse_math=False)
+        ax.set_axis_off()
+    axes[0].figure.colorbar(shown, ax=axes, shrink=0.85, pad=0.02, aspect=25)
