@@ -5,6 +5,7 @@ Each method's scores are kept in FOLDER, so a run resumes. Delete a file to run 
 
 import argparse
 import json
+import os
 from pathlib import Path
 
 import jax
@@ -19,6 +20,7 @@ from jaxuq.radio.methods import Restored
 KEY, LEVEL, BANDS = jax.random.key(7), 0.9, ("all pixels", "on source")
 INJECTED = np.array([3, 6, 12, 30])  # times the noise, which is 1
 MOVED = 12  # test skies that are also seen through another coverage
+PICTURES = RESULTS if "JAXUQ_RESULTS" in os.environ else Path(__file__).parents[1] / "docs/images"
 
 
 def instrument(size, declination, hours):
@@ -173,7 +175,7 @@ def main():
         table[name] = json.loads(file.read_text())
         print(name, table[name], flush=True)
     record("league", table)
-    figure(table).savefig(RESULTS / "league.png")
+    figure(table).savefig(PICTURES / "league.png")
 
 
 if __name__ == "__main__":
