@@ -28,7 +28,9 @@ REACH = 16  # about how many pixels a block's neighbourhood adds to its side
 class LocalCredible:
     """The Uncertainty that `local_intervals` gives, from the MAP image under a convex prior.
 
-    The arguments are those of `credible_region`, and so are its errors. It ignores the key.
+    The method is that of Cai, Pereyra and McEwen (2018). `block` is the side of a square, in
+    pixels. The other arguments are those of `credible_region`, and so are its errors. It ignores
+    the key.
     """
 
     method: MAP
@@ -53,9 +55,11 @@ class LocalCredible:
 def local_intervals(region: Region, block: int = 1) -> Interval:
     """For each square of `block` pixels a side, the even values it can take within the region.
 
-    The rest of the image stays at the MAP, so this is a slice through the region, and not a
-    marginal error bar. The centre is the block's mean, or the midpoint if that lies outside. Where
-    no even value will do, the bounds are NaN and the status has `empty_interval`.
+    They are the t for which the MAP image, with that square set to t, lies in the region (Cai,
+    Pereyra and McEwen 2018). The rest of the image stays at the MAP, so this is a slice through the
+    region, and not a marginal error bar. The centre is the block's mean, or the midpoint if that
+    lies outside. Where no even value will do, the bounds are NaN and the status has
+    `empty_interval`.
     """
     require_region(region)
     require_count("block", block)
@@ -130,9 +134,11 @@ def _convolution(obs: Observation, size: tuple[int, ...]) -> Callable[[Array, Ar
 
 
 def _any_normal(obs: Observation, size: tuple[int, ...]) -> Callable[[Array, Array], Array]:
-    return lambda patch, corner: window(obs.normal(place(patch, corner, obs.shape)), corner, size)[
-        0
-    ]
+    def normal(patch: Array, corner: Array) -> Array:
+        whole = obs.normal(place(patch, corner, obs.shape))
+        return window(whole, corner, size)[0]
+
+    return normal
 
 
 def _mirrored(line: Line, sign: Array) -> Line:

@@ -34,7 +34,9 @@ class PixelErrors:
 def pixel_errors(region: Region, order: int = 8, levels: int = 4) -> PixelErrors:
     """Remove the small wavelet coefficients of the MAP image, for as long as it stays credible.
 
-    The maps show where, and at what scale, the image is uncertain. They carry no guarantee.
+    The threshold is the largest found with U(thresholded image) - U(MAP image) within the region's
+    allowance (Liaudat et al. 2024). `order` and `levels` are as for `WaveletPrior`. The maps show
+    where, and at what scale, the image is uncertain. They carry no guarantee.
     """
     require_region(region)
     WaveletPrior(order=order, levels=levels)  # checks them

@@ -9,7 +9,7 @@ from jax import Array
 from scipy.special import gammainccinv
 
 from jaxuq.core.arrays import dot
-from jaxuq.core.checks import require_shape
+from jaxuq.core.checks import require_choice, require_probability, require_shape
 from jaxuq.core.protocols import Observation, Prior, require_linear, require_real
 from jaxuq.core.pytree import is_traced, pytree, replace, static
 from jaxuq.core.results import Estimate
@@ -40,15 +40,15 @@ class Region:
     def excess(self, x: Array) -> Array:
         """U(x) - U(image). It is summed from differences, so U's own size costs no digits."""
         require_shape("the image", x, self.center.shape)
-        return self.excess_after((x - self.image) / self.unit) + jnp.where(
-            self.problem.positive & (x < 0).any(), jnp.inf, 0
-        )
+        wall = jnp.where(self.problem.positive & (x < 0).any(), jnp.inf, 0)
+        return self.excess_after((x - self.image) / self.unit) + wall
 
     def contains(self, x: Array) -> Array:
+        """Whether the image x lies in the region."""
         return self.excess(x) <= self.allowance
 
     def excess_after(self, move: Array) -> Array:
-        """The same, for a move in units of the noise, and without the constraint."""
+        """`excess`, for a move in units of the noise, and without the constraint."""
         data = dot(move, self.problem.obs.normal(move) / 2 - self.descent)
         return data + rise(self.problem.prior, self.center, self.center + move)
 
@@ -58,9 +58,12 @@ def credible_region(
 ) -> Region:
     """Find the MAP image, and a region about it that holds at least 1 - alpha of the posterior.
 
+    It is {x: U(x) - min U <= allowance}, for U = chi2 / 2 + g and N pixels (Pereyra 2017).
+
     Args:
         prior: A convex prior, or a `MAP` of one if you wish to choose its solver.
-        threshold: "pereyra", or "gamma", which is the sharpest that holds for every convex U.
+        threshold: "pereyra" allows N + sqrt(16 N ln(3 / alpha)). "gamma" allows the 1 - alpha
+            quantile of Gamma(N, 1), which is the sharpest that holds for every convex U.
 
     Raises:
         ValueError: The prior is not convex, or the MAP has a fixed number of steps.
@@ -80,9 +83,8 @@ def region_about(estimate: Estimate, prior: Any, obs: Observation) -> Region:
     require_linear(obs, "a credible region")
     require_real(obs, "a credible region")
     problem, center = Problem.of(obs, prior, obs.noise), estimate.image / obs.noise
-    status = estimate.status | Status(
-        not_convex=jnp.logical_not(getattr(prior, "is_convex", False))
-    )
+    is_convex = getattr(prior, "is_convex", False)
+    status = estimate.status | Status(not_convex=jnp.logical_not(is_convex))
     return Region(estimate.image, problem, center, problem.descent(center), obs.noise, status, 0.0)
 
 
@@ -118,7 +120,7 @@ def allowance(unknowns: int, alpha: float, threshold: str = "pereyra") -> float:
 
 
 def require_level(alpha: float, threshold: str) -> None:
-    if threshold not in THRESHOLDS:
-        raise ValueError(f"threshold must be one of {', '.join(THRESHOLDS)}, not {threshold!r}")
-    if is_traced(alpha) or not 0 < alpha < 1:
+    require_choice("threshold", threshold, THRESHOLDS)
+    if is_traced(alpha):
         raise ValueError(f"alpha must be a plain number between 0 and 1, not {alpha}")
+    require_probability(alpha=alpha)

@@ -38,6 +38,9 @@ class Verdict:
 def structure_test(region: Region, mask: Any, *, blur: float | None = None) -> Verdict:
     """Is the image still credible without what lies in `mask`?
 
+    The feature is supported if a surrogate without it has U(surrogate) - U(MAP image) over the
+    region's allowance (Cai, Pereyra and McEwen 2018).
+
     By default the prior fills the mask in from its surroundings, which tests whether anything is
     there. With `blur`, the SD of a Gaussian in pixels, the mask is blurred, which tests its detail.
     `jaxuq.radio.sky_mask` makes a mask from a region of the sky.
@@ -68,9 +71,8 @@ def _test(region: Region, mask: Array, blur: Array | None) -> Verdict:
     move = jnp.where(mask, filled - region.center, 0)
     excess = region.excess_after(move)
     status |= region.status | Status.of(excess)
-    return Verdict(
-        (region.center + move) * region.unit, excess, jnp.float32(region.allowance), status
-    )
+    surrogate = (region.center + move) * region.unit
+    return Verdict(surrogate, excess, jnp.float32(region.allowance), status)
 
 
 def _blurred(x: Array, sd: Array) -> Array:

@@ -16,15 +16,7 @@ from jax.typing import ArrayLike
 from jaxuq.core.checks import require_count, require_plane, require_positive
 from jaxuq.core.pytree import assign, pytree, replace, static
 from jaxuq.core.trained import Trained
-from jaxuq.networks.layers import (
-    Conv,
-    fold,
-    generator,
-    pool,
-    saturate,
-    smooth,
-    unfold,
-)
+from jaxuq.networks.layers import Conv, fold, generator, pool, saturate, smooth, unfold
 from jaxuq.networks.lipschitz import convolution_bound
 from jaxuq.networks.tiles import in_parts
 from jaxuq.networks.unet import WIDTHS, UNet
@@ -46,6 +38,7 @@ class Denoising:
         return self._denoise(image / sigma) * sigma
 
     def conditions(self, image: Array, sigma: ArrayLike) -> dict[str, Array]:
+        """What is compared with the trained range."""
         # Noise alone has peaks of about 4 sigma.
         return {"peak over sigma": jnp.maximum(jnp.abs(image).max() / sigma, 4)}
 
@@ -58,9 +51,12 @@ class Denoising:
 class UNetDenoiser(Denoising):
     """A U-Net that finds the noise from the image's detail at each scale, at any brightness.
 
+    D(x, sigma) = sigma N(x / sigma), for a U-Net N (Ronneberger, Fischer and Brox 2015). `widths`
+    are its channels at each scale, finest first, and `nonnegative` clips its result at 0.
+
     It ends by soft thresholding at `shrink` times sigma. In plug-and-play its slightest bias would
-    otherwise grow into a glow that the instrument cannot see. Training would learn to undo that,
-    so use `with_shrink` afterwards.
+    otherwise grow into a glow that the instrument cannot see. Training would learn to undo that, so
+    use `with_shrink` afterwards.
     """
 
     enter: Conv
@@ -81,26 +77,30 @@ class UNetDenoiser(Denoising):
         assign(self, bands=[Conv(rng, 2, width, gain=0.3) for width in widths[1:]])
 
     def with_shrink(self, shrink: float) -> "UNetDenoiser":
+        """A copy that ends by soft thresholding at `shrink` times sigma."""
         if not 0 <= shrink < math.inf:
             raise ValueError(f"shrink must be finite and not negative, not {shrink}")
         return replace(self, shrink=float(shrink))
 
     @property
     def grain(self) -> int:
+        """The side of its coarsest cell, in pixels."""
         return 2 ** len(self.unet.widths)
 
     @property
     def reach(self) -> int:
-        """How far a pixel's result looks."""
+        """How far a pixel's result looks, in pixels."""
         return 4 * self.grain
 
     def _denoise(self, x: Array) -> Array:
         return in_parts(self, x)
 
     def local(self, x: Array) -> Array:
+        """One tile, denoised. Its noise has rms 1."""
         return self.finish(rough(x) - self.correction(x))
 
     def finish(self, x: Array) -> Array:
+        """The last step: soft thresholding, and the clip at 0 if it is nonnegative."""
         if self.nonnegative:
             return jax.nn.relu(x - self.shrink)
         return x - jnp.clip(x, -self.shrink, self.shrink) if self.shrink else x
@@ -128,13 +128,15 @@ class UNetDenoiser(Denoising):
 class LipschitzDenoiser(Denoising):
     """image - R(image), where R is certain to be `lipschitz`-Lipschitz (Ryu et al. 2019).
 
-    Each kernel is divided by a bound on its convolution's norm that holds at every image size.
+    R has `depth` convolutions, with `width` channels between them. Each kernel is divided by a
+    bound on its convolution's norm that holds at every image size.
     """
 
     layers: list[Conv]
     lipschitz: float = static()
     is_normalised: bool = static()
     trained: Trained = static()
+    grain = 2
 
     def __init__(
         self, key: Array, width: int = 32, depth: int = 5, lipschitz: float = 0.99
@@ -153,16 +155,16 @@ class LipschitzDenoiser(Denoising):
         layers = [replace(c, kernel=c.kernel / convolution_bound(c.kernel)) for c in self.layers]
         return replace(self, layers=layers, is_normalised=True)
 
-    grain = 2
-
     @property
     def reach(self) -> int:
+        """How far a pixel's result looks, in pixels."""
         return 2 * len(self.layers)
 
     def _denoise(self, x: Array) -> Array:
         return in_parts(self, x)
 
     def local(self, x: Array) -> Array:
+        """One tile, denoised. Its noise has rms 1."""
         *hidden, last = self.prepared().layers
         features = fold(x)
         for layer in hidden:

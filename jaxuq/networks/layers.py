@@ -61,9 +61,8 @@ class Readout:
     last: Conv
 
     def __init__(self, rng: np.random.Generator, width: int, count: int) -> None:
-        assign(
-            self, hidden=Conv(rng, width, 2 * width), last=Conv(rng, 2 * width, 4 * count, gain=0)
-        )
+        assign(self, hidden=Conv(rng, width, 2 * width))
+        assign(self, last=Conv(rng, 2 * width, 4 * count, gain=0))
 
     def __call__(self, features: Array, shape: tuple[int, ...]) -> Array:
         return unfold(self.last(jax.nn.relu(self.hidden(saturate(features)))), shape)

@@ -36,9 +36,8 @@ def convolution_bound(kernel: Array) -> Array:
     Between the frequencies of a grid, a trigonometric polynomial can rise only by a known factor.
     """
     shape = GRID * (kernel.shape[0] // 2) or 1, GRID * (kernel.shape[1] // 2) or 1
-    return convolution_norm(kernel, shape) / float(np.cos(np.pi / GRID)) ** sum(
-        n > 1 for n in shape
-    )
+    axes = sum(n > 1 for n in shape)
+    return convolution_norm(kernel, shape) / float(np.cos(np.pi / GRID)) ** axes
 
 
 def reflection_norm(

@@ -23,6 +23,9 @@ LEVELS = np.arange(-6, 5, dtype=np.float32)  # of log(sigma / scale), at which i
 class ScoreNetwork(Denoising):
     """The mean of the image given a noisy one: a denoiser, whose `score` drives diffusion.
 
+    score(x, sigma) = (D(x, sigma) - x) / sigma^2 (Song and Ermon 2019). `widths` and `nonnegative`
+    are as for `UNetDenoiser`.
+
     Without `scale` it sees only image / sigma, and so learns a prior that is the same in any units.
     With it, the images' typical rms, it also sees sigma / scale and learns their true size. With
     `variance`, a number or a power spectrum as for `GaussianPrior`, it starts as the exact denoiser

@@ -27,9 +27,8 @@ def in_parts(network: Any, x: Array, tile: int | None = None) -> Array:
     def local(slab: Array, network: Any) -> Array:
         index = lax.axis_index(ROWS)
         first = jnp.select([index == 0, index == count - 1], [2 * halo, 0], halo)
-        result = _in_tiles(
-            network, lax.dynamic_slice_in_dim(slab, first, rows + 2 * halo), tile or TILE
-        )
+        part = lax.dynamic_slice_in_dim(slab, first, rows + 2 * halo)
+        result = _in_tiles(network, part, tile or TILE)
         return lax.dynamic_slice_in_dim(result, 2 * halo - first, rows)
 
     return with_halos(local, x, 2 * halo, network)
@@ -48,8 +47,7 @@ def _in_tiles(network: Any, x: Array, tile: int) -> Array:
     def add(image: Array, places: tuple[Array, Array]) -> tuple[Array, None]:
         corner, start = places
         result = network.local(lax.dynamic_slice(x, start, size.tolist()))
-        return lax.dynamic_update_slice(
-            image, lax.dynamic_slice(result, corner - start, kept.tolist()), corner
-        ), None
+        inner = lax.dynamic_slice(result, corner - start, kept.tolist())
+        return lax.dynamic_update_slice(image, inner, corner), None
 
     return lax.scan(add, vary_like(jnp.zeros_like(x), network), (corners, starts))[0]

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import divide, filter_image, frequencies, squared
+from jaxuq.core.arrays import divide, squared
 from jaxuq.core.checks import require_plane, require_positive
 from jaxuq.core.protocols import Observation, Shape, dirty_image
 from jaxuq.core.pytree import pytree, replace
-from jaxuq.priors.stencils import GRADIENT, correlate, gather
+from jaxuq.priors.rough import deconvolved
+from jaxuq.priors.stencils import GRADIENT, correlate, difference_power, gather
 
 # The slope and the knee in units of the noise, at a brightness of 30, and their powers of it.
 # They were fitted to phantoms and a photograph, through simulated MRI and CT.
@@ -56,14 +57,14 @@ class EdgePrior:
         return self.strength * self.slope * (pull + self._outside(x))
 
     def curvature(self, shape: Shape) -> Array:
-        power = sum(4 * jnp.sin(jnp.pi * f) ** 2 for f in frequencies(shape))
+        power = difference_power(shape)
         return self.strength * self.slope / self.knee * (power + (self.support is not None))
 
     def adapt(self, obs: Observation) -> "EdgePrior":
         if self.slope is not None:
             return self
         require_plane(obs.shape, "EdgePrior")
-        rough = jnp.abs(filter_image(dirty_image(obs) / obs.noise, 1 / (obs.spectrum() + 1)))
+        rough = jnp.abs(deconvolved(dirty_image(obs) / obs.noise, obs.spectrum()))
         # The mean of the image weighted by itself, which empty space does not lower.
         level = (1 + divide(jnp.sum(rough**2), rough.sum())) / 30
         slope, knee = SLOPE * level**SLOPE_POWER, KNEE * level**KNEE_POWER

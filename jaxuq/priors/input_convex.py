@@ -25,9 +25,14 @@ SIZE = 5  # of the first layer's filters
 class InputConvexNetwork(LearnedPrior):
     """Trainable weights that `adapt` turns into a convex prior for an observation.
 
-    Filters and a smooth absolute value come first. Each later layer has positive 3 x 3 kernels and
-    a smooth, rising, convex activation, so the sum of the last is convex whatever the weights.
-    Unlike a ridge prior it can charge for features jointly, as total variation does.
+    g(x) = sum of z_n, with z_1 = |filters * x| and z_(k+1) = relu(W_k * z_k + b_k) (Amos, Xu and
+    Kolter 2017). The absolute value and the ReLU are smoothed, and the 3 x 3 kernels W are
+    positive, so g is convex whatever the weights. Unlike a ridge prior it can charge for features
+    jointly, as total variation does.
+
+    Args:
+        widths: The channels of each z.
+        nonnegative: Whether to restrict the prior to x >= 0.
     """
 
     filters: Array

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import divide, filter_image, frequencies, root
+from jaxuq.core.arrays import divide, filter_image, gaussian_response, root
 from jaxuq.core.checks import require_plane
 from jaxuq.core.protocols import Observation, dirty_image, require_real
 from jaxuq.core.pytree import assign, pytree
@@ -32,9 +32,8 @@ class Tuner:
     last: Conv
 
     def __init__(self, rng: np.random.Generator, count: int) -> None:
-        assign(
-            self, hidden=Conv(rng, 3 * len(BLURS), HIDDEN), last=Conv(rng, HIDDEN, count, gain=0)
-        )
+        assign(self, hidden=Conv(rng, 3 * len(BLURS), HIDDEN))
+        assign(self, last=Conv(rng, HIDDEN, count, gain=0))
 
     def __call__(self, obs: Observation) -> Array:
         return jnp.exp(REACH * jnp.tanh(0.2 * self.last(jax.nn.silu(self.hidden(_measures(obs))))))
@@ -42,8 +41,7 @@ class Tuner:
 
 def _measures(obs: Observation) -> Array:
     spectrum, dirty = obs.spectrum(), dirty_image(obs) / obs.noise
-    squared = sum(k**2 for k in frequencies(obs.shape))
-    blurs = jnp.exp(-2 * np.pi**2 * jnp.square(jnp.array(BLURS))[:, None, None] * squared)
+    blurs = gaussian_response(obs.shape, jnp.array(BLURS)[:, None, None])
     bands = -jnp.diff(blurs, axis=0, append=0.0)
 
     def measure(band: Array) -> Array:
@@ -76,6 +74,7 @@ class LearnedPrior:
         return self
 
     def conditions(self, obs: Observation) -> dict[str, Array]:
+        """What is compared with the trained range."""
         return conditions_of(obs, dirty_image(obs))
 
     def potential(self, x: Any) -> Array:

@@ -31,7 +31,8 @@ class LearnedRidge(LearnedPrior):
 
     It has `pairs` of 13 x 13 filters at three scales, the second of each a quarter turn of the
     first, and one more pair that sees the brightness. A small network sets each one's strength and
-    scale. Splines are sums of positive rises, so the prior is convex whatever the weights.
+    scale. Splines are sums of positive rises, so the prior is convex whatever the weights. It
+    follows Goujon et al. (2023). `nonnegative` restricts it to x >= 0.
     """
 
     taps: Array
@@ -46,9 +47,8 @@ class LearnedRidge(LearnedPrior):
         rng = generator(key)
         starts = [STARTS[i // len(SPACINGS) % len(STARTS)] for i in range(pairs)]
         taps = np.stack([np.pad(s / np.linalg.norm(s), TAPS // 2 - 1) for s in starts])
-        taps = np.concatenate([taps, 0 * taps[:1]]) + 0.01 * rng.normal(
-            size=(pairs + 1, TAPS, TAPS)
-        )
+        jitter = 0.01 * rng.normal(size=(pairs + 1, TAPS, TAPS))
+        taps = np.concatenate([taps, 0 * taps[:1]]) + jitter
         assign(self, taps=jnp.float32(taps), means=jnp.zeros(pairs + 1).at[-1].set(3))
         assign(self, rises=jnp.zeros((pairs + 1, len(RISES))), tuner=Tuner(rng, 2 * pairs + 2))
         assign(self, nonnegative=nonnegative, trained=Trained())
@@ -70,7 +70,6 @@ class LearnedRidge(LearnedPrior):
         filters = jnp.einsum("cia,cab,cjb->cij", bumps, self.taps, bumps, precision="highest")
         # The response to an even image matters far more than any tap, so it has its own weight.
         profile = np.exp(-0.5 * (pixels / spacing) ** 2)
-        blob = (profile * profile.swapaxes(1, 2) / profile.sum(2, keepdims=True) ** 2).astype(
-            np.float32
-        )
+        blob = profile * profile.swapaxes(1, 2) / profile.sum(2, keepdims=True) ** 2
+        blob = blob.astype(np.float32)
         return filters + (0.1 * self.means - filters.sum(axis=(1, 2)))[:, None, None] * blob

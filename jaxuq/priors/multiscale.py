@@ -54,6 +54,7 @@ class MultiscalePrior:
 
     @property
     def is_convex(self) -> Any:
+        """Whether every power is at least 1."""
         xp = jnp if is_traced(self.power) else np
         return xp.asarray(self.power).min() >= 1
 

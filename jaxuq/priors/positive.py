@@ -12,7 +12,7 @@ from jaxuq.core.pytree import assign, pytree
 
 @pytree
 class Positive:
-    """`prior`, or a flat one, restricted to x >= 0."""
+    """`prior`, or a flat one, restricted to x >= 0: elsewhere g(x) is infinite."""
 
     prior: Any
 
@@ -21,10 +21,12 @@ class Positive:
 
     @property
     def is_convex(self) -> Any:
+        """Whether the prior inside is flat or convex."""
         return self.prior is None or getattr(self.prior, "is_convex", False)
 
     @property
     def is_proper(self) -> bool:
+        """Whether the prior inside has a finite integral."""
         return getattr(self.prior, "is_proper", False)
 
     def potential(self, x: Array) -> Array:

@@ -20,9 +20,10 @@ from jaxuq.priors.spline import Spline
 class RidgePrior:
     """g(x) = (strength / scale) sum over filters and pixels of psi(scale (filter * x)).
 
-    `filters` (count, rows, columns) have odd sizes, and are cross-correlated with the image, which
-    is zero outside. `spline` (count, knots) holds the derivative of each filter's psi at `knots`.
-    It is linear between them, constant outside, and must not fall, so that g is convex.
+    This is the convex ridge regulariser of Goujon et al. (2023). `filters` (count, rows, columns)
+    have odd sizes, and are cross-correlated with the image, which is zero outside. `spline` (count,
+    knots) holds the derivative of each filter's psi at `knots`. It is linear between them, constant
+    outside, and must not fall, so that g is convex.
     """
 
     filters: Array
@@ -41,7 +42,7 @@ class RidgePrior:
 
     @property
     def is_convex(self) -> Any:
-        """The constructor cannot check values that are traced, or changed by a gradient step."""
+        """Whether g is convex. The constructor cannot check values that are traced, or trained."""
         with jax.ensure_compile_time_eval():
             return (self.strength >= 0) & (self.scale > 0) & ~_falls(self.spline).any()
 

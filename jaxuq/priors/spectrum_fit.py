@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import divide, dot, filter_image, frequencies, squared, vary_like
+from jaxuq.core.arrays import divide, dot, filter_image, squared, squared_frequency, vary_like
 from jaxuq.core.protocols import Observation, dirty_image
 
 KNOTS, STEPS = 10, 30
@@ -21,7 +21,7 @@ def fit_spectrum(obs: Observation) -> Array:
     parts = 2 if jnp.iscomplexobj(dirty) else 1
     power = squared(jnp.fft.fftn(dirty, norm="ortho")) / parts
     lowest = 1 / max(*obs.shape, 4)
-    radius = jnp.sqrt(jnp.maximum(sum(f**2 for f in frequencies(obs.shape)), lowest**2))
+    radius = jnp.sqrt(jnp.maximum(squared_frequency(obs.shape), lowest**2))
     spacing = np.log(0.5 * np.sqrt(len(obs.shape)) / lowest) / (KNOTS - 1)
     place = jnp.log(radius / lowest) / spacing
 

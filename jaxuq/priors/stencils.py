@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxuq.core.arrays import frequencies
 from jaxuq.core.slabs import slab_count, with_halos
 
 GRADIENT = (np.outer([0, -1, 1], [0, 1, 0]), np.outer([0, 1, 0], [0, -1, 1]))
@@ -40,6 +41,11 @@ def _inside(padded: Array, stencils: Sequence[np.ndarray], step: int) -> list[An
 def gather(pairs: Iterable[tuple[Array, np.ndarray]], step: int = 1) -> Array:
     """The transpose of `correlate`. The one that JAX derives runs five times slower on a CPU."""
     return total(correlate(part, [taps[::-1, ::-1]], step)[0] for part, taps in pairs)
+
+
+def difference_power(shape: tuple[int, ...]) -> Array:
+    """The squared frequency response of the differences along all axes, laid out as `fftn`."""
+    return total(4 * jnp.sin(jnp.pi * f) ** 2 for f in frequencies(shape))
 
 
 def total(terms: Iterable[Array]) -> Array:

@@ -1,6 +1,5 @@
 """Total variation (Rudin, Osher and Fatemi 1992)."""
 
-import functools
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -8,11 +7,12 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import divide, frequencies, root, squared, window
+from jaxuq.core.arrays import divide, root, squared, window
 from jaxuq.core.checks import require_positive
 from jaxuq.core.protocols import Line, Lines, Observation, Shape
 from jaxuq.core.pytree import pytree, replace
 from jaxuq.priors.lines import with_slope
+from jaxuq.priors.stencils import difference_power, total
 
 THRESHOLD = 0.6  # the automatic strength, in SDs of the noise that reaches the differences
 LEAST_SENSITIVITY = 0.1
@@ -22,7 +22,8 @@ LEAST_SENSITIVITY = 0.1
 class TotalVariation:
     """g(x) = strength sum over pixels of the norm of the differences to the next on each axis.
 
-    Nothing is taken across the edges. By default `strength` follows the noise and the coverage.
+    This is the isotropic form of Rudin, Osher and Fatemi (1992). Nothing is taken across the edges.
+    By default `strength` follows the noise and the coverage.
     """
 
     strength: Any = None
@@ -47,10 +48,10 @@ class TotalVariation:
     def synthesise(self, u: Array) -> Array:
         inner = (lax.slice_in_dim(part, 0, -1, axis=axis) for axis, part in enumerate(u))
         steps = (jnp.diff(_pad(part, axis, (1, 1)), axis=axis) for axis, part in enumerate(inner))
-        return -functools.reduce(jnp.add, steps)
+        return -total(steps)
 
     def power(self, shape: Shape) -> Array:
-        return functools.reduce(jnp.add, (4 * jnp.sin(jnp.pi * k) ** 2 for k in frequencies(shape)))
+        return difference_power(shape)
 
     def dual_prox(self, u: Array, step: ArrayLike) -> Array:
         return u / jnp.sqrt(jnp.maximum(jnp.sum(squared(u / self._strength), axis=0), 1))

@@ -25,8 +25,9 @@ MAX_ORDER = 20
 class WaveletPrior:
     """g(x) = strength sum |coefficients|, in orthonormal Daubechies wavelets at any image size.
 
-    `order` 8 is db8 and 1 is Haar. `strength` is a number, or one for each level, finest first, and
-    one for the smooth coefficients. By default each follows the noise that reaches its level.
+    `order` is the number of vanishing moments (Daubechies 1988): 8 is db8 and 1 is Haar. `strength`
+    is a number, or one for each level, finest first, and one for the smooth coefficients. By
+    default each follows the noise that reaches its level.
     """
 
     strength: Any = None
@@ -41,7 +42,7 @@ class WaveletPrior:
         require_count("order", self.order)
         if np.shape(self.strength) not in ((), (self.levels + 1,)):
             raise ValueError(f"give one strength, or {self.levels + 1} for {self.levels} levels")
-        if not 1 <= self.order <= MAX_ORDER:
+        if self.order > MAX_ORDER:
             raise ValueError(f"order must be from 1 to {MAX_ORDER}, not {self.order}")
 
     def potential(self, x: Array) -> Array:

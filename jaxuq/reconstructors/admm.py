@@ -30,9 +30,10 @@ class _State(NamedTuple):
 class ADMM:
     """v <- prox(w); x <- the data term's proximal map at 2 v - w; w <- w + x - v.
 
-    That is ADMM, with w - v as its scaled dual variable. Each x is `inner_steps` of preconditioned
-    conjugate gradients from the last, so the fixed point is exact however few they are.
-    `step` is in units of the noise squared, and by default grows with the image's brightness.
+    That is ADMM (Gabay and Mercier 1976), with w - v as its scaled dual variable. Each x is
+    `inner_steps` of preconditioned conjugate gradients from the last, so the fixed point is exact
+    however few they are. `step` is in units of the noise squared, and by default grows with the
+    image's brightness.
     """
 
     step: float | None = None
@@ -82,6 +83,7 @@ class ADMM:
         return problem.backward(w, dual[None], size)[0], status
 
     def step_size(self, problem: Problem) -> Array:
+        """The step of its proximal maps, in the end."""
         if self.step is not None:
             return jnp.asarray(self.step)
         return STEP * brightness(problem.obs, dirty_image(problem.obs))

@@ -8,6 +8,7 @@ from jaxuq.core.arrays import filter_image
 from jaxuq.core.protocols import Observation
 from jaxuq.core.pytree import pytree
 from jaxuq.networks.layers import smooth
+from jaxuq.priors.rough import deconvolved
 
 TAPER = 8  # pixels
 LEAST_DAMPING = 1e-3
@@ -36,9 +37,7 @@ class Weighting:
         half = lambda spectrum: spectrum[:, : obs.shape[1] // 2 + 1]
         spectrum = obs.spectrum()
         envelope = jnp.maximum(smooth(smooth(jnp.pad(spectrum, 2, "wrap")))[2:-2, 2:-2], spectrum)
-        amounts = (
-            jnp.exp(damping[0] - damping[1] * jnp.log(brightness(obs, dirty) / 300)) + LEAST_DAMPING
-        )
+        amounts = jnp.exp(damping[0] - damping[1] * log_brightness(obs, dirty)) + LEAST_DAMPING
         divisors = half(envelope), half(envelope), half(spectrum)
         filters = jnp.stack(
             [d / (d + UNMEASURED) / (d + amounts[i]) for i, d in enumerate(divisors)]
@@ -73,7 +72,12 @@ class Weighting:
 
 def brightness(obs: Observation, dirty: Array) -> Array:
     """Roughly the image's peak over the noise, and at least 1."""
-    return jnp.abs(filter_image(dirty / obs.noise, 1 / (obs.spectrum() + 1))).max() + 1
+    return jnp.abs(deconvolved(dirty / obs.noise, obs.spectrum())).max() + 1
+
+
+def log_brightness(obs: Observation, dirty: Array) -> Array:
+    """What learned settings are linear in. It is 0 for a typical image."""
+    return jnp.log(brightness(obs, dirty) / 300)
 
 
 def initial_damping() -> Array:

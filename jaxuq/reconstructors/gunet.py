@@ -43,13 +43,17 @@ class View(NamedTuple):
 
 @pytree
 class GUNet(Learned):
-    """A U-Net that sees the data term's gradient at every scale.
+    """A U-Net that sees the data term's gradient at every scale (Mars, Betcke and McEwen).
 
-    A pass takes two steps, each with one full-size call of the operator. The network does not draw
-    a step: at each pixel it chooses how far to move along the weighted gradients, the image's own
-    detail and the last move. All are measured against the local contrast, so faint and bright
-    parts look alike to it. Passes share their weights, and hand on their features. It ends
-    with `polish` steps of `polished`.
+    A pass takes two steps x <- x + sum of gate_i direction_i, each with one full-size call of the
+    operator. The network does not draw a step: at each pixel it chooses how far to move along the
+    weighted gradients, the image's own detail and the last move. All are measured against the local
+    contrast, so faint and bright parts look alike to it.
+
+    Args:
+        widths: Channels at each scale, finest first.
+        passes: How often it runs. Passes share their weights, and hand on their features.
+        nonnegative: Whether to clip the image at 0.
     """
 
     damping: Array
@@ -89,10 +93,12 @@ class GUNet(Learned):
         assign(self, passes=passes, nonnegative=nonnegative, trained=Trained(), polish=0)
 
     def with_passes(self, passes: int) -> "GUNet":
+        """A copy with the same weights, that takes so many passes."""
         require_count("passes", passes)
         return replace(self, passes=passes)
 
     def with_polish(self, steps: int) -> "GUNet":
+        """A copy that ends by fitting bright, sharp parts to the data, in so many Krylov steps."""
         require_count("steps", steps, 0)
         return replace(self, polish=steps)
 
@@ -103,12 +109,14 @@ class GUNet(Learned):
         return images.at[-1].set(self.finish(obs, images[-1]))
 
     def finish(self, obs: Observation, image: Array) -> Array:
+        """The image after those steps of `with_polish`, if any. The noise is the unit."""
         return self._allowed(polished(obs, image, self.polish)) if self.polish else image
 
     def _allowed(self, image: Array) -> Array:
         return jax.nn.relu(image) if self.nonnegative else image
 
     def start(self, point: Point) -> State:
+        """The state before the first pass."""
         shape = *fold(point.image).shape[:2], len(self.memory.bias)
         return State(point, point.image, jnp.zeros(shape, point.image.dtype))
 
@@ -136,6 +144,7 @@ class GUNet(Learned):
         return repeat(one_pass, state, jnp.arange(self.passes), obs)
 
     def look(self, weighting: Weighting, summary: Array, state: State) -> View:
+        """What the U-Net makes of a state: features, local contrast and directions to move in."""
         point, before, memory = state
         image, detail = fold(point.image), fold(point.image - smooth(point.image))
         gradients = [*map(fold, point.gradients)]
@@ -144,10 +153,9 @@ class GUNet(Learned):
         contrast = jnp.sqrt(power + 0.1 * weighting.noise**2)[..., None]
         level = jnp.broadcast_to(jnp.log(contrast / weighting.noise) / 2, image.shape)
         brightness = jnp.sign(image) * jnp.log1p(jnp.abs(image) / contrast)
-        inputs = jnp.concatenate(
-            [*_relative(directions, contrast), brightness - 1, level - 0.5], -1
-        )
-        features = self.enter(inputs) + self.memory(memory) + self.coverage(summary)
+        inputs = [*_relative(directions, contrast), brightness - 1, level - 0.5]
+        features = self.enter(jnp.concatenate(inputs, -1))
+        features = features + self.memory(memory) + self.coverage(summary)
 
         pyramid = [[x.mean(axis=-1) for x in (image, gradients[1], contrast)]]
         for _scale in self.unet.down:

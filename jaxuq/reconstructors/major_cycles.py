@@ -25,9 +25,10 @@ class MajorCycles:
     """The Reconstructor that gives `solver`'s image for the exact operator, in few passes.
 
     It takes an observation with `about(x)`, such as a compressed wide field: the approximate
-    observation whose residual at x is exact. So the fixed point is the exact minimiser. It stops
-    when a cycle changes the residual by under `tolerance` times the noise at every pixel, or after
-    `passes`; under a JAX transformation it takes them all.
+    observation whose residual at x is exact. A cycle is x <- x + t (solver(obs.about(x)) - x), with
+    t from a line search, so the fixed point is the exact minimiser. It stops when a cycle changes
+    the residual by under `tolerance` times the noise at every pixel, or after `passes`; under a JAX
+    transformation it takes them all.
 
     Sparse coverage with a large w-term defeats the approximation. Then it ends by solving on the
     exact operator. A stream cannot, so it takes more cycles, and may report a step limit.

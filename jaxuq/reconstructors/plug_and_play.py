@@ -44,6 +44,10 @@ class DenoiserPrior:
 class PnP:
     """The Reconstructor that runs `solver` to its fixed point with any `denoiser(image, sigma)`.
 
+    The denoiser takes the place of the prior's proximal map (Venkatakrishnan et al. 2013), as in x
+    <- denoiser(x - step gradient(x), sigma). The solver is `ADMM()` unless it is given as `FISTA()`
+    or `ForwardBackward()`; `tolerance` and `max_steps` are as for `MAP`.
+
     sigma^2 is `strength` times the solver's step, which comes from the observation. With strength
     1, a proximal map as denoiser gives the MAP image, and `FISTA()` has the noise level of AIRI
     (Terris et al. 2022). That is the default, but for `ADMM()`, whose long steps need 3 for a
@@ -81,10 +85,11 @@ class PnP:
 
     @property
     def trained(self) -> Trained:
+        """What the denoiser was trained on."""
         return getattr(self.method.prior.denoiser, "trained", Trained())
 
     def conditions(self, obs: Observation) -> dict[str, Array]:
-        """The denoiser's, at the fixed point."""
+        """What is compared with the denoiser's trained range, at the fixed point."""
         return self._conditions(obs, self.method(obs).image)
 
     def _conditions(self, obs: Observation, image: Array) -> dict[str, Array]:

@@ -20,7 +20,9 @@ from jaxuq.reconstructors.learned import Learned
 class PostProcessing(Learned):
     """A U-Net from the dirty image, under three weightings, to the image.
 
-    It never asks the operator how its answer fits the data, so it shows what the physics buys.
+    x = N(dirty), for a U-Net N (Ronneberger, Fischer and Brox 2015). `widths` are its channels at
+    each scale, finest first, and `nonnegative` clips the image at 0. It never asks the operator how
+    its answer fits the data, so it shows what the physics buys.
     """
 
     damping: Array

@@ -28,9 +28,10 @@ SPECTRUM_FLOOR = 0.3  # the spectrum is blurred
 class PrimalDual:
     """x' = x - P^-1 (gradient + K^T u); u <- prox(u + step K (2 x' - x)), for g(x) = h(K x).
 
-    It needs no proximal map of g itself. P is diagonal in the Fourier
-    domain, and scaled to bound the data term's Hessian plus step K^T K. Positivity has a dual
-    variable of its own. `step` is in units of the noise, and by default follows the brightness.
+    This is the splitting of Condat (2013) and Vu (2013), over-relaxed, and prox is that of h's
+    conjugate. It needs no proximal map of g itself. P is diagonal in the Fourier domain, and scaled
+    to bound the data term's Hessian plus step K^T K. Positivity has a dual variable of its own.
+    `step` is in units of the noise, and by default follows the brightness.
     """
 
     step: float | None = None
@@ -41,10 +42,9 @@ class PrimalDual:
 
     def __call__(self, problem: Problem, start: Array, stop: Stop) -> tuple[Array, Status]:
         fixed = lax.stop_gradient(problem)
-        size = (
-            STEP / brightness(fixed.obs, dirty_image(fixed.obs)) if self.step is None else self.step
-        )
-        size = lax.stop_gradient(size)
+        size: Any = lax.stop_gradient(self.step)
+        if size is None:
+            size = STEP / brightness(fixed.obs, dirty_image(fixed.obs))
         response = _preconditioner(fixed, size)
         change = lambda problem, point: point - _step(problem, point, size, response)
         duals = [0 * term.analyse(start) for term in _terms(fixed)]
@@ -78,12 +78,9 @@ class _Direct:
 
 
 def _terms(problem: Problem) -> list[Any]:
-    prior = problem.prior
-    terms = (
-        []
-        if prior is None
-        else [prior if isinstance(prior, AnalysisPrior) else _Direct(prior.prox)]
-    )
+    terms = []
+    if (prior := problem.prior) is not None:
+        terms.append(prior if isinstance(prior, AnalysisPrior) else _Direct(prior.prox))
     return terms + [_Direct(lambda x, _: problem.project(x))] * problem.positive
 
 

@@ -30,8 +30,9 @@ class _State(NamedTuple):
 class FISTA:
     """x <- prox(z - gradient(z) / L), from a point z that runs ahead of x.
 
-    Momentum restarts when it points uphill (O'Donoghue and Candes 2015). The prior starts strong
-    and relaxes geometrically, so bright sources are placed before faint ones.
+    L bounds the curvature, and z is that of Beck and Teboulle (2009). Momentum restarts when it
+    points uphill (O'Donoghue and Candes 2015). The prior starts strong and relaxes geometrically,
+    so bright sources are placed before faint ones.
     """
 
     # A sparse prior leaves valleys that are almost flat, along which the image creeps for long.
@@ -53,6 +54,7 @@ class FISTA:
         return implicit(change, _join(point), solve)[0], status
 
     def step_size(self, problem: Problem) -> Array:
+        """The step of its proximal maps, from the greatest curvature L."""
         lipschitz = operator_norm(problem.obs)
         if problem.prior is not None and not _has_backward(problem):
             lipschitz += problem.prior.curvature(problem.obs.shape).max()

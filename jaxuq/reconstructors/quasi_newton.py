@@ -56,7 +56,8 @@ class _Preconditioner:
 class LBFGS:
     """Quasi-Newton steps (Liu and Nocedal 1989) at one operator call each, with no line search.
 
-    It starts from the inverse of a Fourier-diagonal Hessian, which evens out the coverage. Under
+    x <- x - H gradient(x), where H estimates the inverse Hessian from the last three moves. It
+    starts from the inverse of a Fourier-diagonal Hessian, which evens out the coverage. Under
     positivity, pixels held at zero sit out, and bright ones take longer steps. A move that
     overshoots is not taken, but its curvature is kept.
     """

@@ -11,7 +11,7 @@ from jaxuq.core.protocols import Denoiser, Observation
 from jaxuq.core.pytree import as_pytree, assign, pytree, static
 from jaxuq.core.trained import Trained
 from jaxuq.reconstructors.admm import resolve
-from jaxuq.reconstructors.gradients import brightness
+from jaxuq.reconstructors.gradients import log_brightness
 from jaxuq.reconstructors.learned import Learned, repeat
 from jaxuq.reconstructors.plug_and_play import prepared
 
@@ -22,8 +22,10 @@ PACE = 4.0  # the schedule's few numbers must move further in training than a ke
 class UnrolledADMM(Learned):
     """`steps` of `ADMM`, each with a learned step size, noise level and factor on the dual.
 
-    Sizes and levels are powers of the image's peak over the noise. The denoiser is shared by all
-    steps and trained with them; it sees images in units of the noise.
+    A step is z <- the data term's proximal map at x - u; x <- denoiser(z + u, sigma); u <- u + z -
+    x. That map takes `inner_steps` of conjugate gradients. Sizes and levels are powers of the
+    image's peak over the noise. The denoiser is shared by all steps and trained with them; it sees
+    images in units of the noise.
     """
 
     denoiser: Any
@@ -43,7 +45,7 @@ class UnrolledADMM(Learned):
 
     def _iterates(self, obs: Observation, dirty: Array) -> Array:
         denoiser, spectrum = prepared(self.denoiser), obs.spectrum()
-        level = jnp.log(brightness(obs, dirty) / 300)
+        level = log_brightness(obs, dirty)
 
         def step(state: tuple[Array, ...], setting: Array) -> tuple[tuple, Array]:
             (image, fitted, dual), (size, inertia, sigma) = state, setting
@@ -61,7 +63,11 @@ class UnrolledADMM(Learned):
 
 @pytree
 class UnrolledForwardBackward(UnrolledADMM):
-    """The same without the dual variable: a preconditioned gradient step, then the denoiser."""
+    """`UnrolledADMM` without the dual variable: a preconditioned gradient step, then the denoiser.
+
+    A step is x <- denoiser(x + size (1 + size normal)^-1 residual(x), sigma), with the inverse
+    taken roughly, by `inner_steps` of conjugate gradients.
+    """
 
     keeps_dual: ClassVar[bool] = False
 

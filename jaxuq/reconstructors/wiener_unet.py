@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import filter_image, frequencies
+from jaxuq.core.arrays import filter_image, squared_frequency
 from jaxuq.core.conjugate_gradients import conjugate_gradient_steps
 from jaxuq.core.protocols import Observation
 from jaxuq.core.pytree import assign, pytree, static
@@ -34,7 +34,7 @@ class Wiener(NamedTuple):
         prior = getattr(obs, "prior", None)
         prior = prior if isinstance(prior, GaussianPrior) else GaussianPrior()
         precision = prior.adapt(obs).curvature(obs.shape)
-        radius2 = sum(k**2 for k in frequencies(obs.shape))
+        radius2 = squared_frequency(obs.shape)
         # Without the largest scales, which would make it depend on the size of the field.
         bands = [
             jnp.exp(-((2 * np.pi * b) ** 2) * radius2) * radius2 / (radius2 + 1e-4) for b in BLURS
@@ -53,10 +53,11 @@ class Wiener(NamedTuple):
 
 @pytree
 class WienerUNet(Learned):
-    """For random fields at a low signal-to-noise ratio, such as mass maps.
+    """A U-Net that corrects the Wiener filter, for faint random fields such as mass maps.
 
-    It sees the Wiener image, that image's residual, and the depth of the data at each pixel. The
-    spectrum is that of the observation's `GaussianPrior`, or else a fitted one.
+    x = w + N(w), for the Wiener image w, as in DeepMass (Jeffrey et al. 2020). The U-Net N also
+    sees w's residual and the depth of the data at each pixel; `widths` are its channels at each
+    scale. The spectrum is that of the observation's `GaussianPrior`, or else a fitted one.
     """
 
     enter: Conv
@@ -97,11 +98,8 @@ class WienerUNet(Learned):
 
         shape = self.context(4 * jnp.log(wiener.sds[1:] / unit) - np.array([1.3, -2], np.float32))
         features = self.unet(self.enter(jnp.concatenate(inputs, axis=-1)) + shape, add_band)
-        return (
-            linear + unit * unfold(0.3 * self.leave(features), obs.shape)[..., 0],
-            features,
-            wiener,
-        )
+        correction = unfold(0.3 * self.leave(features), obs.shape)[..., 0]
+        return linear + unit * correction, features, wiener
 
 
 def _depth(obs: Observation) -> Array:

@@ -22,9 +22,10 @@ Refine = Callable[[Observation, Array], Estimate]
 class Bootstrap:
     """The Sampler T^-1 F(A T F(y) + noise), for a reconstructor F and random transforms T.
 
-    Transforms move the estimate into directions that the instrument does not see. With none, this
-    is the parametric bootstrap. If given, `refine(obs, start)` reconstructs the draws in place of
-    F, from the transformed estimate; a `MAP` of a few fixed steps makes them cheap.
+    This is the equivariant bootstrap of Tachella and Pereyra (2024). Transforms move the estimate
+    into directions that the instrument does not see. With none, this is the parametric bootstrap.
+    If given, `refine(obs, start)` reconstructs the draws in place of F, from the transformed
+    estimate; a `MAP` of a few fixed steps makes them cheap.
     """
 
     reconstructor: Reconstructor

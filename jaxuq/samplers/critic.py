@@ -15,7 +15,11 @@ from jaxuq.reconstructors.gradients import Weighting, initial_damping
 
 @pytree
 class Critic:
-    """`critic(encode(image), condition)` is higher for a true sky than for a generated one."""
+    """`critic(encode(image), condition)` is higher for a true sky than for a generated one.
+
+    It is the U-Net critic of a conditional Wasserstein GAN (Bendel, Ahmad and Schniter 2023), with
+    `widths` channels at each scale.
+    """
 
     enter: Conv
     unet: UNet

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 from jax import Array
 
+from jaxuq.core.backend import mesh_of
 from jaxuq.core.checks import require_arguments
 from jaxuq.core.protocols import Observation, Sampler
 from jaxuq.core.pytree import as_pytree, assign, pytree, static
@@ -28,15 +29,13 @@ class AcrossDevices:
 
     def __init__(self, sampler: Sampler, devices: Sequence[Any] | None = None) -> None:
         require_arguments("the sampler", sampler, "key", "obs")
-        if devices is not None and not len(devices):
-            raise ValueError("there are no devices")
-        assign(
-            self, sampler=as_pytree(sampler), devices=None if devices is None else tuple(devices)
-        )
+        if devices is not None:
+            devices = tuple(mesh_of(devices, AXIS).devices)
+        assign(self, sampler=as_pytree(sampler), devices=devices)
 
     @jax.jit
     def __call__(self, key: Array, obs: Observation) -> Draws:
-        mesh = jax.sharding.Mesh(self.devices or jax.devices(), AXIS)
+        mesh = mesh_of(self.devices, AXIS)
         one = lambda sampler, keys, obs: jax.tree.map(lambda a: a[None], sampler(keys[0], obs))
         specs = jax.P(), jax.P(AXIS), jax.P()
         run = jax.shard_map(one, mesh=mesh, in_specs=specs, out_specs=specs[1])

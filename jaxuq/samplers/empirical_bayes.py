@@ -8,13 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxuq.core.arrays import dot, filter_image, vary_like
+from jaxuq.core.arrays import dot, vary_like
 from jaxuq.core.checks import require_count
 from jaxuq.core.progress import report
 from jaxuq.core.protocols import Observation, Prior, dirty_image, require_real
 from jaxuq.core.pytree import is_traced, pytree, replace
 from jaxuq.core.status import Status
 from jaxuq.priors.lines import rise
+from jaxuq.priors.rough import deconvolved
 from jaxuq.reconstructors.map import MAP
 from jaxuq.reconstructors.problem import Problem
 from jaxuq.samplers.langevin.target import Metric, Potential
@@ -38,6 +39,9 @@ def empirical_bayes(
     key: Array, prior: Prior, obs: Observation, steps: int = 6000, *, progress: bool = False
 ) -> Tuned:
     """The multiple of a prior's scale under which the data are most likely.
+
+    For the prior g(s x) in d dimensions, ln s <- ln s + rate (1 - <s x, gradient of g at s x> / d),
+    at each of `steps` states x of a Langevin chain. That is SAPG (Vidal et al. 2020).
 
     It approaches from the weak side, whatever the prior's own strength. Where the signal is far
     under the noise the likelihood is nearly flat, and the result is poorly determined.
@@ -64,7 +68,7 @@ def _tune(key: Array, prior: Any, obs: Observation, steps: int, progress: bool) 
     dimensions = math.prod(obs.shape) - getattr(problem.prior, "flat_directions", 0)
     # A strong prior holds the chain to itself, which hides the data. So start with one that would
     # suit the data, noise and all.
-    rough = filter_image(dirty_image(problem.obs), 1 / (obs.spectrum() + 1))
+    rough = deconvolved(dirty_image(problem.obs), obs.spectrum())
     rough += jax.random.normal(jax.random.fold_in(key, STAGES), obs.shape, obs.dtype)
     cost = lambda x: jnp.abs(rise(problem.prior, 0 * x, x))
     weaken = lambda _, log: log - jnp.log(cost(jnp.exp(log) * rough) / dimensions) / 2

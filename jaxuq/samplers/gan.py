@@ -20,7 +20,8 @@ from jaxuq.core.trained import Trained, conditions_of
 class GAN:
     """The Sampler whose draws are `generator(key, obs)`, each independent of the others.
 
-    Their mean is the centre. Only training uses the `critic` and the `log_reward`, which is the
+    It is the regularised conditional GAN of Bendel, Ahmad and Schniter (2023). The mean of the
+    draws is the centre. Only training uses the `critic` and the `log_reward`, which is the
     logarithm of the tuned factor on its reward for spread.
     """
 
@@ -49,24 +50,27 @@ class GAN:
 
     @property
     def mean(self) -> "Mean":
+        """The Reconstructor whose image is the mean of the draws."""
         return Mean(self)
 
     def with_draws(self, draws: int) -> "GAN":
+        """A copy with the same weights, that makes so many draws."""
         require_count("draws", draws)
         return replace(self, draws=draws)
 
     def with_critic(self, critic: Any) -> "GAN":
-        """`None` removes it."""
+        """A copy with this critic. `None` removes it."""
         _require_critic(critic)
         return replace(self, critic=critic)
 
     def given(self, obs: Observation) -> Callable[[Array], Array]:
-        """`key -> one draw`."""
+        """The function `key -> one draw`, with the work that all draws share done once."""
         if hasattr(self.generator, "given"):
             return self.generator.given(obs)
         return lambda key: self.generator(key, obs)
 
     def conditions(self, obs: Observation) -> dict[str, Array]:
+        """What is compared with the trained range."""
         return conditions_of(obs, dirty_image(obs))
 
 

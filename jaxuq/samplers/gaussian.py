@@ -21,6 +21,9 @@ from jaxuq.priors.gaussian import GaussianPrior
 class GaussianPosterior:
     """The Sampler that perturbs data and prior, and solves by conjugate gradients.
 
+    A draw solves (A^H W A + C^-1) x = A^H W (y + noise) + C^-1 z, where z is a draw from the prior,
+    of covariance C (Papandreou and Yuille 2010). `tolerance` and `max_steps` end each solve.
+
     Draws are exact and independent, and their `center` is the exact mean. A `Compressed`
     observation lends them noise from its bank, so give it as many images as there are draws.
     """
@@ -61,14 +64,12 @@ class GaussianPosterior:
         precision = prior.curvature(obs.shape)
         fixed = lax.stop_gradient((obs, prior))
         response = lax.stop_gradient(1 / (obs.spectrum() + precision))
-        invert = lambda matvec, b: conjugate_gradients(
-            matvec, b, lambda x: filter_image(x, response), stop
-        )
+        precondition = lambda x: filter_image(x, response)
+        invert = lambda matvec, b: conjugate_gradients(matvec, b, precondition, stop)
 
         def solve(b: Array) -> tuple[Array, Status]:
-            x, status = invert(
-                lambda x: fixed[0].normal(x) + fixed[1].gradient(x), lax.stop_gradient(b)
-            )
+            hessian = lambda x: fixed[0].normal(x) + fixed[1].gradient(x)
+            x, status = invert(hessian, lax.stop_gradient(b))
             defect = lambda x: obs.normal(x) + prior.gradient(x) - b
             return implicit(defect, x, lambda matvec, b: invert(matvec, b)[0]), status
 

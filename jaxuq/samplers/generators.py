@@ -84,6 +84,7 @@ class Generator:
         return self.given(obs)(key)
 
     def given(self, obs: Observation) -> Draw:
+        """The function `key -> one draw`, with the work that all draws share done once."""
         draw = self._given(*in_noise_units(obs))
         return lambda key: obs.noise * draw(key)
 
@@ -124,9 +125,8 @@ class GUNetGenerator(Generator):
             image = state.point.image + jnp.sum(sizes * fields, axis=-1)
             image = jax.nn.relu(image) if trunk.nonnegative else image
             memory = saturate(features) + self.noise.enter(fold(fields))
-            end = self.refiner.advance(obs, weighting, State(at(image), state.point.image, memory))[
-                0
-            ]
+            noisy = State(at(image), state.point.image, memory)
+            end, _ = self.refiner.advance(obs, weighting, noisy)
             return self.refiner.finish(obs, end.point.image)
 
         return draw
@@ -134,7 +134,11 @@ class GUNetGenerator(Generator):
 
 @pytree
 class UNetGenerator(Generator):
-    """The generator of MM-GAN (Whitney et al.): a `PostProcessing` U-Net that is given noise."""
+    """The generator of MM-GAN (Whitney et al.): a `PostProcessing` U-Net that is given noise.
+
+    A draw is N(dirty, z) + gains z, for random fields z and gains that the network sets at each
+    pixel.
+    """
 
     network: PostProcessing
     noise: Noise
@@ -157,11 +161,11 @@ class UNetGenerator(Generator):
 
 @pytree
 class WienerGenerator(Generator):
-    """The generator of MM-GAN for random fields, from a trained `WienerUNet`.
+    """The generator of MM-GAN (Whitney et al.) for random fields, from a trained `WienerUNet`.
 
     That network, which stays as it is, makes the mean once. The noise of each draw is the error of
     a Gaussian posterior, so it knows the mask already, and a small U-Net turns it into peaks and
-    voids.
+    voids. `widths` are that U-Net's channels at each scale.
     """
 
     trunk: Frozen

@@ -98,10 +98,12 @@ class Chains(Draws):
 
     @property
     def sd(self) -> Array:
+        """The standard deviation of each pixel."""
         return self.moments.unit * root(self.moments.variance)
 
     @property
     def r_hat(self) -> Array:
+        """Split R-hat of each pixel, or of its spread if that is larger (Vehtari et al. 2021)."""
         return self.moments.r_hat
 
     @property

@@ -61,10 +61,13 @@ def evidence(
 ) -> Evidence:
     """How well a prior predicts the data. Of two priors, they favour that with the greater `log`.
 
+    The evidence is the sum over discarded points of exp(-chi2 / 2) times the prior mass that each
+    stands for, by proximal nested sampling (Cai, McEwen and Pereyra 2022).
+
     Args:
-        variance: Of a white Gaussian that multiplies the prior, in the image's units squared.
-            A prior that leaves some images free, as all but wavelets and Gaussians may, needs one
-            to be proper. The evidence depends on it, so compare such priors with the same.
+        variance: Of a white Gaussian that multiplies the prior, in the image's units squared. A
+            prior that leaves some images free, as all but wavelets and Gaussians may, needs one to
+            be proper. The evidence depends on it, so compare such priors with the same.
         live: Points. Each round replaces the worse half. The SD falls as their root.
         moves: Trajectories for each replacement.
 
@@ -116,9 +119,8 @@ def _run(
         bound = jnp.where(is_warm, worst[-1], jnp.inf)
         # The bound calls for far shorter steps than the prior alone.
         step = jnp.where(state.round == WARM_UP, state.step / math.sqrt(dead[0].size), state.step)
-        new, misfits, acceptance = walk(
-            jax.random.fold_in(key, state.round), kept, dead, bound, step
-        )
+        round_key = jax.random.fold_in(key, state.round)
+        new, misfits, acceptance = walk(round_key, kept, dead, bound, step)
         log, misfit = _added(state, log_shares - depth(state) - worst, worst)
         if progress:
             report("nested sampling", state.round, state.round + 1 + rounds_left(state, log))
@@ -133,18 +135,15 @@ def _run(
         )
 
     def rounds_left(state: _State, log: Array) -> Array:
-        return jnp.clip(
-            (-state.misfits.min() - depth(state) - log - np.log(LEFT)) / falls.sum(), 0, 1e6
-        )
+        excess = -state.misfits.min() - depth(state) - log - np.log(LEFT)
+        return jnp.clip(excess / falls.sum(), 0, 1e6)
 
     def unfinished(state: _State) -> Array:
         return (rounds_left(state, state.log) > 0) & (state.round < max_rounds)
 
     points = walk.rough_draws(jax.random.fold_in(key, max_rounds), 2 * half)
-    zero = jnp.zeros((), obs.dtype)
-    first = _State(
-        points, jax.vmap(walk.misfit)(points), zero + 0.1, jnp.int32(0), zero - jnp.inf, zero, zero
-    )
+    zero, misfits = jnp.zeros((), obs.dtype), jax.vmap(walk.misfit)(points)
+    first = _State(points, misfits, zero + 0.1, jnp.int32(0), zero - jnp.inf, zero, zero)
     state = lax.while_loop(unfinished, advance, vary_like(first, walk, key))
     if progress:
         report("nested sampling", state.round, state.round)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import filter_image, frequencies
+from jaxuq.core.arrays import filter_image, squared_frequency
 from jaxuq.core.checks import require_plane, require_positive
 from jaxuq.core.pytree import pytree, static
 
@@ -91,8 +91,9 @@ def _shear(x: Array, slope: Array) -> Array:
 class Shelf:
     """A radial filter that turns the low or the high frequencies down by up to `depth` times.
 
-    The corner frequency is random. Turning low frequencies down makes negative pixels, so with a
-    positive reconstructor set `low=False`.
+    Its gain is 1 - (1 - depth^-u) cut, for a uniform u and a cut that is a Gaussian in frequency or
+    1 minus that (Cherif et al.). The corner frequency is random. Turning low frequencies down makes
+    negative pixels, so with a positive reconstructor set `low=False`.
     """
 
     depth: float = 2.0
@@ -104,7 +105,7 @@ class Shelf:
     def __call__(self, key: Array, x: Array, *, inverse: bool = False) -> Array:
         side, place, amount = jax.random.uniform(key, (3,), x.real.dtype)
         corner = 0.02 * 10**place  # cycles per pixel
-        below = jnp.exp(-sum(f**2 for f in frequencies(x.shape)) / (2 * corner**2))
+        below = jnp.exp(-squared_frequency(x.shape) / (2 * corner**2))
         cut = jnp.where(self.low & (side < 0.5), below, 1 - below)
         gain = 1 - (1 - self.depth**-amount) * cut
         return filter_image(x, 1 / gain if inverse else gain)

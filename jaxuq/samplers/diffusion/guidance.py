@@ -30,10 +30,8 @@ class Model:
 def reverse_step(key: Array, x: Array, goal: Array, sigma: Array, lower: Array) -> Array:
     """From noise level sigma to `lower`, where `goal` is x + sigma^2 score."""
     share = 1 - (lower / sigma) ** 2
-    noise = jnp.where(lower > 0, sigma * jnp.sqrt(share), 0) * jax.random.normal(
-        key, x.shape, x.dtype
-    )
-    return x + share * (goal - x) + noise
+    sd = jnp.where(lower > 0, sigma * jnp.sqrt(share), 0)
+    return x + share * (goal - x) + sd * jax.random.normal(key, x.shape, x.dtype)
 
 
 class Guidance:
@@ -42,6 +40,7 @@ class Guidance:
     steps: ClassVar[int]  # by default
 
     def start(self, x: Array) -> Array:
+        """The first state, from an image of pure noise."""
         return x[None]
 
     def __call__(self, key: Array, model: Model, state: Array, sigma: Array, lower: Array) -> Array:
@@ -52,14 +51,20 @@ class Guidance:
 class AnnealedLangevin(Guidance):
     """Langevin steps on the prior blurred by the current noise, and an implicit step on the data.
 
-    With `blur` 1 the likelihood is blurred alike (Remy et al. 2023). With 0 it is exact, which is
-    better calibrated. Either way the chain settles between distant modes while the prior is still
-    blurred, so where the data tell modes apart, their weights lean toward the prior's.
+    At level sigma it follows the score (D(x) - x) / sigma^2 + A^T (1 + blur sigma^2 A A^T)^-1 (y -
+    A x), for the denoiser D and whitened data. With `blur` 1 the likelihood is blurred alike (Remy
+    et al. 2023). With 0 it is exact, which is better calibrated. Either way the chain settles
+    between distant modes while the prior is still blurred, so where the data tell modes apart,
+    their weights lean toward the prior's.
+
+    Args:
+        step: In units of sigma^2. Near 2 it becomes unstable.
+        inner_steps: Of conjugate gradients, for the step on the data.
     """
 
-    step: float = 1.0  # times sigma^2; near 2 it becomes unstable
+    step: float = 1.0
     blur: float = 0.0
-    inner_steps: int = static(default=8)  # of conjugate gradients
+    inner_steps: int = static(default=8)
     steps: ClassVar[int] = 500
 
     def __post_init__(self) -> None:
@@ -92,8 +97,11 @@ class AnnealedLangevin(Guidance):
 class DPS(Guidance):
     """Diffusion posterior sampling (Chung et al. 2023): the likelihood of the denoised image.
 
-    It ignores how uncertain that image is, so it overfits the data and its draws are too narrow.
-    A step too long for the data term is shortened, in place of the paper's weight to be tuned.
+    The guidance adds J^T A^T (y - A D(x)) to the score, for whitened data and the denoiser D with
+    Jacobian J.
+
+    It ignores how uncertain that image is, so it overfits the data and its draws are too narrow. A
+    step too long for the data term is shortened, in place of the paper's weight to be tuned.
     """
 
     steps: ClassVar[int] = 400
@@ -112,7 +120,10 @@ class DPS(Guidance):
 
 @pytree
 class MomentMatching(Guidance):
-    """Take the image, given the noisy one, as Gaussian with the denoiser's covariance (Rozet 2024).
+    """Take the image, given the noisy one, as Gaussian with the denoiser's covariance.
+
+    It adds J^T A^T (1 + sigma^2 A J A^T)^-1 (y - A D(x)) to the score, for whitened data and the
+    denoiser D with Jacobian J (Rozet et al. 2024).
 
     It is exact for a Gaussian prior. For others it merges the modes while they overlap, and a
     learned covariance need not be positive. Each inner step is a backward pass of the denoiser.
@@ -144,8 +155,9 @@ class MomentMatching(Guidance):
 class SplitGibbs(Guidance):
     """Draw z given x and the data, then x given z by a short diffusion (Wu et al. 2024).
 
-    At level sigma, x has the posterior of data whose noise is raised by sigma^2 A A^T, so it is
-    exact in the limit. It spends `inner_steps` denoiser calls on each move, and so mixes slowly.
+    The pair has the density p(x) exp(-chi2(z) / 2 - |z - x|^2 / (2 sigma^2)). At level sigma, x has
+    the posterior of data whose noise is raised by sigma^2 A A^T, so it is exact in the limit. It
+    spends `inner_steps` denoiser calls on each move, and so mixes slowly.
     """
 
     inner_steps: int = static(default=6)
@@ -183,17 +195,13 @@ def _least_residual(search: Callable[[Array], tuple[Array, Array]], b: Array, st
         total, residual, found = carry
         pair = jnp.stack(search(residual))
         size = dot(pair[1], pair[1])
-        pair -= jnp.tensordot(
-            jax.vmap(dot, (0, None))(found[:, 1], pair[1]), found, 1, precision="highest"
-        )
+        overlaps = jax.vmap(dot, (0, None))(found[:, 1], pair[1])
+        pair -= jnp.tensordot(overlaps, found, 1, precision="highest")
         # Once solved, the rest is rounding error, and must not be scaled up.
         pair = divide(pair, root(dot(pair[1], pair[1]) + 1e-6 * size))
         length = dot(residual, pair[1])
-        return (
-            total + length * pair[0],
-            residual - length * pair[1],
-            found.at[index].set(pair),
-        ), None
+        total, residual = total + length * pair[0], residual - length * pair[1]
+        return (total, residual, found.at[index].set(pair)), None
 
     first = 0 * b, divide(b, unit), jnp.zeros((steps, 2, *b.shape), b.dtype)
     return unit * lax.scan(step, vary_like(first), jnp.arange(steps))[0][0]

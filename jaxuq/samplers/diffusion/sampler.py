@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import filter_image, rms, vary_like
+from jaxuq.core.arrays import rms, vary_like
 from jaxuq.core.backend import map_images
 from jaxuq.core.checks import as_shape, require_arguments, require_count, require_positive
 from jaxuq.core.progress import report
@@ -17,6 +17,7 @@ from jaxuq.core.pytree import as_pytree, assign, is_traced, pytree, static
 from jaxuq.core.results import Draws
 from jaxuq.core.status import Status
 from jaxuq.core.trained import Trained
+from jaxuq.priors.rough import deconvolved
 from jaxuq.reconstructors.plug_and_play import prepared
 from jaxuq.samplers.diffusion.guidance import AnnealedLangevin, Guidance, Model, reverse_step
 from jaxuq.samplers.finest import finest_scale
@@ -30,7 +31,9 @@ PACES = (0.3, 1, 0.5, 0.15)  # the relative number of steps for each octave, on 
 class Diffusion:
     """The Sampler that cools pure noise into a posterior draw, under any `denoiser(image, sigma)`.
 
-    The denoiser must give the mean of the image, as a `ScoreNetwork` does. Draws are independent.
+    At each noise level the prior's score is (denoiser(x, sigma) - x) / sigma^2 (Song and Ermon
+    2019), and the guidance adds the data's. The denoiser must give the mean of the image, as a
+    `ScoreNetwork` does. Draws are independent.
 
     Args:
         guidance: `AnnealedLangevin()`, which is the default, `DPS()`, `MomentMatching()` or
@@ -81,13 +84,11 @@ class Diffusion:
             def step(state: Array, count: Array) -> tuple[Array, None]:
                 if self.progress:
                     report("diffusion", index * self.steps + count + 1, self.draws * self.steps)
-                return self.guidance(
-                    keys[count], model, state, levels[count], levels[count + 1]
-                ), None
+                sigma, lower = levels[count], levels[count + 1]
+                return self.guidance(keys[count], model, state, sigma, lower), None
 
-            state = self.guidance.start(
-                levels[0] * jax.random.normal(keys[-1], obs.shape, obs.dtype)
-            )
+            noise = jax.random.normal(keys[-1], obs.shape, obs.dtype)
+            state = self.guidance.start(levels[0] * noise)
             step = jax.checkpoint(step, prevent_cse=False)
             state = lax.scan(step, vary_like(state, model), jnp.arange(self.steps))[0]
             return obs.noise * model.denoise(state[0], levels[-1])
@@ -101,7 +102,7 @@ class Diffusion:
     def _levels(self, model: Model) -> Array:
         if self.sigmas is not None:
             return jnp.geomspace(self.sigmas[0], self.sigmas[1], self.steps + 1) / model.unit
-        rough = filter_image(dirty_image(model.obs), 1 / (model.spectrum + 1))
+        rough = deconvolved(dirty_image(model.obs), model.spectrum)
         norm, peak = (rms(rough) + 1) * np.sqrt(rough.size), jnp.abs(rough).max() + 1
         levels = finest_scale(model.denoise(rough, jnp.ones(()))) * np.array(LEVELS)
         logs = jnp.log(jnp.stack([10 * norm, peak, *levels]))
@@ -120,7 +121,8 @@ def sample_prior(
 ) -> Array:
     """Images from the denoiser's prior, stacked, by the reverse diffusion between two noise levels.
 
-    The first must be far above the SD of the prior's widest mode, and the last below its finest.
+    A step from sigma to s is x <- x + d score + sqrt(d) Z, with d = sigma^2 - s^2. Of `sigmas`, the
+    first must be far above the SD of the prior's widest mode, and the last below its finest.
     """
     _check(denoiser, draws, steps, () if sigmas is None else sigmas)
     levels = jnp.append(jnp.geomspace(*sigmas, steps), 0)

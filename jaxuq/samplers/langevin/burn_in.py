@@ -71,9 +71,8 @@ def burn_in(
         return (warm.done < least) | ~(warm.is_settled | is_hopeless)
 
     size = jnp.asarray(kernel.accuracy if step is None else step, states.real.dtype)
-    first = Warm(
-        states, size, states[:, 0].var(axis=0), jnp.int32(0), jnp.int32(0), jnp.bool_(False)
-    )
+    variance = states[:, 0].var(axis=0)
+    first = Warm(states, size, variance, jnp.int32(0), jnp.int32(0), jnp.bool_(False))
     warm = lax.while_loop(unfinished, window, vary_like(first, kernel, key))
     if progress:
         report("burn-in", warm.done, warm.done)

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxuq.core.arrays import root, vary_like
-from jaxuq.core.checks import require_count, require_positive
+from jaxuq.core.checks import require_count, require_positive, require_probability
 from jaxuq.core.loop import repeat_counted
 from jaxuq.core.progress import report
 from jaxuq.core.protocols import Observation, require_real
@@ -27,18 +27,7 @@ LEAST_PIXELS = 64  # with fewer, a correlation is too noisy to end the burn-in e
 
 @pytree
 class Langevin:
-    """A Sampler that runs `chains` side by side from the MAP image.
-
-    Args:
-        draws: Images to keep.
-        stride: Recorded states for each image kept. All count in the moments and quantiles.
-        step: In units of 1 / L, L being the greatest curvature. By default it is tuned in burn-in.
-        thinning: Steps between recorded states. By default as many as make them nearly independent.
-        max_thinning: A limit on that. Burn-in ends at about twice as many steps.
-        precondition: Even out the curvature in the Fourier domain.
-        quantiles: Levels to track, such as (0.05, 0.95). They take the memory of 49 images,
-            and reach no further into a tail than the recorded states do.
-    """
+    """A Sampler that runs `chains` side by side from the MAP image. `MYULA` lists its options."""
 
     step: Any
     draws: int = static()
@@ -69,8 +58,7 @@ class Langevin:
         require_count("thinning", 1 if thinning is None else thinning)
         require_positive(step=step)
         quantiles = np.ravel(quantiles).tolist()
-        if not all(0 < level < 1 for level in quantiles):
-            raise ValueError(f"quantiles must be between 0 and 1, not {quantiles}")
+        require_probability(quantiles=quantiles)
         assign(self, step=step, draws=draws, chains=chains, stride=stride, thinning=thinning)
         assign(self, max_thinning=max_thinning, precondition=precondition, progress=progress)
         assign(self, quantiles=tuple(map(float, quantiles)))
@@ -120,12 +108,9 @@ class Langevin:
 
         def half(carry: Any, indices: Array) -> tuple[Any, Any]:
             zero = jnp.zeros((self.chains, 2, *start.shape), start.dtype)
-            empty = vary_like(
-                Moments(obs.noise, jnp.zeros((), zero.real.dtype), zero, zero.real), carry
-            )
-            (states, moments, histogram), images = lax.scan(
-                keep, (carry[0], empty, carry[1]), indices
-            )
+            empty = Moments(obs.noise, jnp.zeros((), zero.real.dtype), zero, zero.real)
+            before = carry[0], vary_like(empty, carry), carry[1]
+            (states, moments, histogram), images = lax.scan(keep, before, indices)
             return (states, histogram), (moments, images)
 
         histogram = Histogram.empty(_scale(warm.states[:, 0] - first)) if self.quantiles else None

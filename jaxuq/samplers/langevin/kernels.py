@@ -58,9 +58,8 @@ class Euler(Kernel):
 
     def __call__(self, key: Array, state: Array, step: Array) -> tuple[Array, Array]:
         drift = self.metric(self.potential.gradient(state[0]))
-        return state - step * drift + jnp.sqrt(2 * step) * self.metric.noise(key, drift), jnp.ones(
-            ()
-        )
+        kick = jnp.sqrt(2 * step) * self.metric.noise(key, drift)
+        return state - step * drift + kick, jnp.ones(())
 
 
 @pytree

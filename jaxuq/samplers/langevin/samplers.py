@@ -1,4 +1,4 @@
-"""The Langevin samplers. `Langevin` lists the options that they share."""
+"""The Langevin samplers. `MYULA` lists the options that they share."""
 
 from typing import Any
 
@@ -24,8 +24,28 @@ STAGES = 10
 class MYULA(Langevin):
     """Euler steps on the posterior with its kinks rounded (Durmus, Moulines and Pereyra 2018).
 
-    `smoothing` is the Moreau-Yosida parameter, in units of the noise squared. By default it and the
-    step keep the SD of a typical pixel within a few per cent.
+    x <- x - h M gradient(x) + sqrt(2 h M) Z, for a preconditioner M and the gradient of chi2 / 2
+    plus the Moreau-Yosida envelope of g. Chains run side by side from the MAP image, and give
+    `Chains`. By default the smoothing and the step keep the SD of a typical pixel within a few per
+    cent.
+
+    Args:
+        draws: Images to keep.
+        smoothing: The Moreau-Yosida parameter, in units of the noise squared.
+
+    Keyword Args:
+        chains: How many, and at least 2. The default is 4.
+        stride: Recorded states for each image kept, by default 1. All count in the moments and
+            quantiles.
+        step: h, in units of 1 / L, L being the greatest curvature. By default it is tuned in
+            burn-in.
+        thinning: Steps between recorded states. By default as many as make them nearly independent.
+        max_thinning: A limit on that, by default 4096. Burn-in ends at about twice as many steps.
+        precondition: Whether M evens out the curvature in the Fourier domain, as it does by
+            default.
+        quantiles: Levels to track, such as (0.05, 0.95). They take the memory of 49 images, and
+            reach no further into a tail than the recorded states do.
+        progress: Whether to report progress.
     """
 
     start: MAP
@@ -48,7 +68,11 @@ class MYULA(Langevin):
 
 @pytree
 class ULA(MYULA):
-    """The unadjusted Langevin algorithm: `MYULA` for a smooth prior, where nothing is rounded."""
+    """The unadjusted Langevin algorithm: `MYULA` for a smooth prior, where nothing is rounded.
+
+    x <- x - h M gradient(x) + sqrt(2 h M) Z (Roberts and Tweedie 1996). The options are those of
+    `MYULA`.
+    """
 
     def __init__(self, prior: Prior, draws: int = 64, **options: Any) -> None:
         if isinstance(prior, Positive) or not isinstance(prior, SmoothPrior):
@@ -60,8 +84,10 @@ class ULA(MYULA):
 class SKROCK(MYULA):
     """`MYULA`'s target, with steps up to 2 stages^2 times as long, for `stages` gradients each.
 
-    Long steps shrink the variance of stiff modes. So by default the step is only as long as keeps a
-    typical pixel's, and takes as few stages, up to 10, as keep it stable.
+    A step is a Chebyshev recurrence of `stages` Euler-like stages that share one noise (Pereyra,
+    Vargas Mieles and Zygalakis 2020). Long steps shrink the variance of stiff modes. So by default
+    the step is only as long as keeps a typical pixel's, and takes as few stages, up to 10, as keep
+    it stable. The other options are those of `MYULA`, but `max_thinning` is 512 by default.
     """
 
     stages: int | None = static()
@@ -85,7 +111,10 @@ class SKROCK(MYULA):
 class ProximalMALA(MYULA):
     """`MYULA`'s step with a Metropolis test, which makes it exact (Pereyra 2016).
 
-    The step is tuned to accept half, so it shortens as images grow. No gradient passes the test.
+    A move from x to x' is accepted with chance min(1, exp(U(x) - U(x')) q(x', x) / q(x, x')), where
+    U = chi2 / 2 + g keeps its kinks and q(a, b) is the density of a step from a to b. The step is
+    tuned to accept half, so it shortens as images grow. No gradient passes the test. The options
+    are those of `MYULA`.
     """
 
     def __init__(self, prior: Prior, draws: int = 64, **options: Any) -> None:
@@ -104,9 +133,11 @@ class ProximalMALA(MYULA):
 class PnPULA(Langevin):
     """Euler steps with the prior's gradient taken from a denoiser (Laumont et al. 2022).
 
-    If that gives the mean of the image, the target has the prior blurred by white noise of `sigma`
-    times `obs.noise`. The default is a quarter, or less under a prior narrower than the noise. A
-    smaller sigma is more exact, and with a learned denoiser, slower.
+    That gradient is (x - denoiser(x, s)) / s^2, with s = `sigma` times `obs.noise`. If the denoiser
+    gives the mean of the image, the target has the prior blurred by white noise of rms s. The
+    default sigma is a quarter, or less under a prior narrower than the noise. A smaller one is more
+    exact, and with a learned denoiser, slower. The other options are those of `MYULA`, without
+    `smoothing`.
     """
 
     start: PnP

@@ -40,10 +40,9 @@ class Potential:
             smooth = Smoothed(prior, KNEE / slope**2 if smoothing is None else smoothing)
         if not problem.positive:
             return cls(problem, smooth, None)
-        wall = (
-            WALL / (1 + KNEE * smooth.curvature(shape).mean()) if smoothing is None else smoothing
-        )
-        return cls(problem, smooth, wall)
+        if smoothing is None:
+            smoothing = WALL / (1 + KNEE * smooth.curvature(shape).mean())
+        return cls(problem, smooth, smoothing)
 
     def gradient(self, x: Array) -> Array:
         return self.prior_gradient(x) - self.problem.descent(x)
