@@ -1,20 +1,16 @@
-"""The command line: a thin layer over `jaxuq.radio`."""
+"""The command line: a thin layer over `jaxuq.radio`. Only a command that runs imports JAX."""
 
 import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
-from jax.errors import JaxRuntimeError
 
-from jaxuq import radio
+import jaxuq
+from jaxuq.core.cache import keep_compiled_programs
+from jaxuq.core.choices import MODELS, RADIO_METHODS
 from jaxuq.core.files import check_folder
-from jaxuq.core.status import MethodFailed
-from jaxuq.radio.methods import DEFAULT, METHODS
-from jaxuq.radio.reading import read_or_stream
-from jaxuq.radio.sky_image import files
-from jaxuq.shipped import NAMES
 
 app = typer.Typer(
     help="Radio images with error bars that hold.",
@@ -43,7 +39,9 @@ def image(
         str | None, typer.Option(help="Pixel size, such as 0.3mas.  [default: automatic]")
     ] = None,
     alpha: Alpha = 0.1,
-    method: Annotated[str, typer.Option(help=f"One of {', '.join(METHODS)}.")] = DEFAULT,
+    method: Annotated[
+        str, typer.Option(help=f"One of {', '.join(RADIO_METHODS)}.")
+    ] = RADIO_METHODS[0],
     beam: Annotated[
         str | None,
         typer.Option(help="Restoring beam, such as 1mas or 2mas,1mas,-7deg.  [default: fitted]"),
@@ -87,8 +85,8 @@ def image(
     quiet: Quiet = False,
 ) -> None:
     """Image visibility files, with calibrated error bars."""
-    job = lambda: radio.image(
-        read_or_stream(paths, field=field, column=column, windows=windows, channels=channels),
+    job = lambda: jaxuq.radio.image(
+        paths,
         size=size,
         cell=cell,
         alpha=alpha,
@@ -98,6 +96,10 @@ def image(
         skies=skies or None,
         samples=samples,
         regions=regions,
+        field=field,
+        column=column,
+        windows=windows,
+        channels=channels,
         center=center,
         primary_beam=primary_beam,
         spectral_index=spectral_index,
@@ -106,14 +108,14 @@ def image(
         seed=seed,
         progress=not quiet,
     )
-    _run(job, out, overwrite, files(samples > 0, regions is not None, primary_beam is not None))
+    _run(job, out, overwrite, samples > 0, regions is not None, primary_beam is not None)
 
 
 @app.command()
 def info(file: Annotated[Path, typer.Argument(help="UVFITS, a Measurement Set or UVH5.")]) -> None:
     """Say what a visibility file holds."""
     with _plain_errors():
-        typer.echo(radio.info(file))
+        typer.echo(jaxuq.radio.info(file))
 
 
 @app.command()
@@ -125,12 +127,12 @@ def demo(
     quiet: Quiet = False,
 ) -> None:
     """Image a simulated observation, and check the error bars against its truth."""
-    _run(lambda: radio.demo(alpha=alpha, seed=seed, progress=not quiet), out, overwrite)
+    _run(lambda: jaxuq.radio.demo(alpha=alpha, seed=seed, progress=not quiet), out, overwrite)
 
 
 @app.command()
 def train(
-    name: Annotated[str, typer.Argument(help=f"One of {', '.join(NAMES)}.")],
+    name: Annotated[str, typer.Argument(help=f"One of {', '.join(MODELS)}.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Folder for the model and checkpoints.")],
     data: Annotated[
         Path | None,
@@ -145,18 +147,17 @@ def train(
     with _plain_errors():
         from jaxuq.recipes import train_model  # needs the optional packages
 
+        keep_compiled_programs()
         path = train_model(name, out, data=data, length=length, progress=not quiet)
     typer.echo(f"Wrote {path}; open it with jaxuq.load.")
 
 
-def _run(
-    job: Callable[[], radio.SkyImage],
-    out: Path,
-    overwrite: bool,
-    names: tuple[str, ...] = radio.FILES,
-) -> None:
+def _run(job: Callable[[], Any], out: Path, overwrite: bool, *extras: bool) -> None:
+    from jaxuq.radio.sky_image import files
+
     with _plain_errors():
-        check_folder(out, names, overwrite)
+        check_folder(out, files(*extras), overwrite)
+        keep_compiled_programs()
         result = job()
         result.write(out, overwrite=overwrite)
     typer.echo(f"{result}\n\nWrote {out / 'summary.png'} and the FITS images beside it.")
@@ -164,8 +165,11 @@ def _run(
 
 @contextlib.contextmanager
 def _plain_errors() -> Iterator[None]:
+    from jax.errors import JaxRuntimeError
+
+    failures = JaxRuntimeError, jaxuq.MethodFailed
     try:
         yield
-    except (OSError, ValueError, ImportError, MemoryError, JaxRuntimeError, MethodFailed) as error:
+    except (OSError, ValueError, ImportError, MemoryError, *failures) as error:
         typer.echo(f"jaxuq: {' '.join(str(error).split()) or 'out of memory'}", err=True)
         raise typer.Exit(1) from None

@@ -1,11 +1,12 @@
 """The calibrated job for any instrument."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
+from scipy import ndimage
 
 from jaxuq.calibrated_image import CalibratedImage, random_key, require_alpha
 from jaxuq.calibration.calibrate import calibrate
@@ -20,6 +21,7 @@ from jaxuq.samplers.transforms import SYMMETRIES, Transform
 STEPS, DRAWS, DRAW_STEPS = 100, 8, 15
 FLOOR = 0.5  # under the raw widths, times the noise
 UNLIKE_UNITS = 5.0
+EMPTY = 0.1  # of an image's 99th percentile
 
 
 def image(
@@ -35,7 +37,8 @@ def image(
     """The image of any observation, with bounds that are calibrated on `truths`.
 
     Each truth is observed through the same instrument with new noise, and conformal risk control
-    scales the widths in each band of brightness. `calibrate` has more options.
+    scales the widths: in each band of brightness, and inside the object, so that an empty
+    background cannot hide misses. `calibrate` has more options.
 
     Args:
         truths: Images like the one sought, in its units. At least 1 / alpha - 1 are needed, and
@@ -50,17 +53,30 @@ def image(
         MethodFailed: The method failed on the data.
     """
     require_alpha(alpha)
-    image_key, calibration_key = jax.random.split(random_key(seed))
-    seen, simulate = compressed_if_possible(image_key, obs)
     method = default_method(obs) if method is None else method
-    raw = method(image_key, seen)
+    keys = jax.random.split(random_key(seed))
+    options = {"subjects": subjects, "progress": progress}
+    return run(keys, obs, method, lambda _, found: like(found, truths), alpha, **options)
+
+
+def run(
+    keys: Any,
+    obs: Any,
+    method: Uncertainty,
+    truths_for: Callable[[Observation, np.ndarray], Any],
+    alpha: float,
+    **options: Any,
+) -> CalibratedImage:
+    """Make the image, and calibrate on `truths_for(obs, image)` with `calibrate`'s options."""
+    seen, simulate = _fastest_form(keys[0], obs)
+    raw = method(keys[0], seen)
     raw.status.check()
-    require_like(truths, np.asarray(raw.center))
-    options = {"subjects": subjects, "simulate": simulate, "progress": progress}
-    calibrated = calibrate(calibration_key, method, seen, truths, CRC(alpha), **options)
+    truths = truths_for(seen, np.asarray(raw.center))
+    options |= {"source": None, "inside": inside, "simulate": simulate}
+    calibrated = calibrate(keys[1], method, seen, truths, CRC(alpha), **options)
     bars = calibrated.adjustment(raw, obs.noise)
-    bounds = map(np.asarray, (bars.center, bars.lower, bars.upper))
-    return CalibratedImage(*bounds, alpha, calibrated, obs, ())
+    image, lower, upper = map(np.asarray, (bars.center, bars.lower, bars.upper))
+    return CalibratedImage(image, lower, upper, alpha, calibrated, obs, ())
 
 
 def default_method(obs: Observation, symmetries: Sequence[Transform] = SYMMETRIES) -> Uncertainty:
@@ -68,7 +84,7 @@ def default_method(obs: Observation, symmetries: Sequence[Transform] = SYMMETRIE
     return Spread(Bootstrap(solve, DRAWS, symmetries, refine=refine), floor=FLOOR)
 
 
-def compressed_if_possible(key: Array, obs: Any) -> tuple[Observation, Simulate | None]:
+def _fastest_form(key: Array, obs: Any) -> tuple[Observation, Simulate | None]:
     """The form of `obs` that is fastest to solve, and how to simulate it."""
     if not getattr(obs, "is_compressible", False):
         return obs, None
@@ -77,12 +93,21 @@ def compressed_if_possible(key: Array, obs: Any) -> tuple[Observation, Simulate 
     return compressed, lambda key, truth: obs.simulate(key, truth).anchor(compressed, truth)
 
 
-def require_like(truths: Any, estimate: np.ndarray) -> None:
+def like(estimate: np.ndarray, truths: Any) -> Any:
+    """The truths, unless they are all far brighter or all far fainter than the estimate."""
     if not len(truths):
         raise ValueError("there are no truths")
-    level = lambda image: np.percentile(np.abs(image), 99)
-    ratio = np.median([*map(level, truths)]) / level(estimate)
-    if not 1 / UNLIKE_UNITS < ratio < UNLIKE_UNITS:
+    level = lambda image: np.sqrt(np.mean(np.abs(image).astype(float) ** 2))
+    ratios = np.array([*map(level, truths)]) / level(estimate)
+    if ratios.min() > UNLIKE_UNITS or ratios.max() < 1 / UNLIKE_UNITS:
         raise ValueError(
-            f"the truths are {ratio:.3g} times as bright as this image; scale them to its units"
+            f"the truths are {np.median(ratios):.3g} times as bright as this image; scale them to "
+            "its units"
         )
+    return truths
+
+
+def inside(image: Any) -> np.ndarray:
+    """The object: what is over a tenth of the 99th percentile, and all that it encloses."""
+    size = np.abs(np.asarray(image))
+    return ndimage.binary_fill_holes(size > EMPTY * (np.percentile(size, 99) or size.max()))

@@ -6,20 +6,8 @@ from typing import Any
 
 import jax
 
+from jaxuq.core.choices import MODELS
 from jaxuq.saving import load
-
-NAMES = (
-    "radio-gunet",
-    "radio-unet",
-    "radio-unrolled",
-    "radio-denoiser",
-    "radio-gan",
-    "radio-quantiles",
-    "radio-ridge",
-    "radio-score",
-    "lensing-gan",
-    "generic-denoiser",
-)
 
 
 def pretrained(name: str) -> Any:
@@ -30,8 +18,8 @@ def pretrained(name: str) -> Any:
     "radio-gan" a Sampler and "radio-quantiles" an Uncertainty. They expect images that are not
     negative. "lensing-gan" is a Sampler of mass maps, and "generic-denoiser" suits any image.
     """
-    if name not in NAMES:
-        raise ValueError(f"there is no model {name!r}; choose from {', '.join(NAMES)}")
+    if name not in MODELS:
+        raise ValueError(f"there is no model {name!r}; choose from {', '.join(MODELS)}")
     # Its lists are new, so that nothing a caller does reaches the next one.
     return jax.tree.map(lambda leaf: leaf, _read(name))
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from jaxuq.calibration.bounds import BOUNDS, ROUNDING, wsr, wsr_bets
 from jaxuq.calibration.scores import SortedScores
+from jaxuq.core.checks import require_choice, require_probability
 from jaxuq.core.protocols import Rule
 from jaxuq.core.pytree import assign, is_traced, pytree, static
 
@@ -66,7 +67,7 @@ class CRC(_RiskRule):
     alpha: float = static(default=0.1)
 
     def __post_init__(self) -> None:
-        _require_probability("alpha", self.alpha)
+        require_probability(alpha=self.alpha)
 
     def __str__(self) -> str:
         return f"at least {100 * (1 - self.alpha):g}% on average (conformal risk control)"
@@ -90,10 +91,8 @@ class RCPS(_RiskRule):
     bound: str = static(default="wsr")
 
     def __post_init__(self) -> None:
-        _require_probability("alpha", self.alpha)
-        _require_probability("delta", self.delta)
-        if self.bound not in BOUNDS:
-            raise ValueError(f"bound must be one of {', '.join(BOUNDS)}, not {self.bound!r}")
+        require_probability(alpha=self.alpha, delta=self.delta)
+        require_choice("bound", self.bound, BOUNDS)
 
     def __str__(self) -> str:
         return (
@@ -190,8 +189,3 @@ def _check_labels(count: int, subjects: Any, weights: Any) -> None:
         )
     if not (np.all(np.isfinite(weights) & (np.asarray(weights) >= 0)) and weights[-1] > 0):
         raise ValueError("weights must be finite and not negative, and the last positive")
-
-
-def _require_probability(name: str, value: float) -> None:
-    if not 0 < value < 1:
-        raise ValueError(f"{name} must be between 0 and 1, such as 0.1 for 90%, not {value}")

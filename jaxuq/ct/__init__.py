@@ -6,7 +6,8 @@ from jaxuq.ct.fan_beam import FanBeam
 from jaxuq.ct.job import SYMMETRIES, image
 from jaxuq.ct.parallel_beam import ParallelBeam
 from jaxuq.ct.sinograms import attenuation, observe
-from jaxuq.medical.phantoms import inside, phantom
+from jaxuq.job import inside
+from jaxuq.medical.phantoms import phantom
 
 __all__ = [
     "SYMMETRIES",

@@ -4,9 +4,8 @@ import math
 
 import jax
 
-from jaxuq.defaults import default_prior
+from jaxuq.defaults import default_prior, fixed_steps
 from jaxuq.observations.measurements import Measurements
-from jaxuq.reconstructors.map import MAP
 
 STEPS = 30
 TOLERATED = 2.0  # a short fit of a real image leaves a little more than that of its smooth estimate
@@ -17,7 +16,7 @@ def allowing_for_misfit(obs: Measurements) -> tuple[Measurements, float]:
 
     The misfit is the chi-squared of a short fit, over that on data simulated from its image.
     """
-    solve = MAP(default_prior(obs), tolerance=0, max_steps=STEPS)
+    solve = fixed_steps(default_prior(obs), STEPS)
     compressed = obs.compress() if obs.is_compressible else None
     fit = lambda seen: solve(seen if compressed is None else seen.anchor(compressed, None)).image
     image = fit(obs)

@@ -5,14 +5,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import filter_image, frequencies
+from jaxuq.core.arrays import blurred
 from jaxuq.core.checks import as_shape, require_plane
 
 PARTS = 14
-EMPTY = 0.1  # of an image's 99th percentile
 
 
 def phantom(key: Array, shape: Any, outline: Any = None) -> Array:
@@ -28,15 +26,13 @@ def phantom(key: Array, shape: Any, outline: Any = None) -> Array:
 def _phantom(key: Array, shape: tuple[int, int], outline: Any) -> Array:
     part_key, field_key, dice_key = jax.random.split(key, 3)
     y, x = jnp.meshgrid(*(jnp.linspace(-1, 1, n) for n in shape), indexing="ij", sparse=True)
-    radius2 = sum(f**2 for f in frequencies(shape))
-    blur = lambda image, sd: filter_image(image, jnp.exp(-2 * (np.pi * sd) ** 2 * radius2))
     wide, tall, rim, folds, grain, coarse, sharp = jax.random.uniform(dice_key, (7,))
     if outline is None:
         outline = (x / (0.65 + 0.25 * wide)) ** 2 + (y / (0.65 + 0.25 * tall)) ** 2 < 1
     outline, unit = outline.astype(float), max(shape) / 128
     fields = jax.random.normal(field_key, (3, *shape))
     fold, vessel, texture = (
-        (smooth := blur(field, sd)) / smooth.std()
+        (smooth := blurred(field, sd)) / smooth.std()
         for field, sd in zip(fields, ((1.5 + 3 * coarse) * unit, 1.5 * unit, 0.8), strict=True)
     )
 
@@ -48,13 +44,5 @@ def _phantom(key: Array, shape: tuple[int, int], outline: Any) -> Array:
 
     image = jax.lax.scan(add_part, jnp.ones(shape), jax.random.uniform(part_key, (PARTS, 6)))[0]
     image *= 1 + 0.3 * folds * jnp.tanh(3 * fold) + 0.08 * grain * texture
-    image += 0.6 * (vessel > 2.3) + (1.5 * rim - 0.3) * (blur(outline, 3 * unit) < 0.8)
-    return jax.nn.relu(blur(image * outline, 0.4 + 0.4 * sharp))
-
-
-def inside(image: Any) -> np.ndarray:
-    """The object: what is over a tenth of the 99th percentile, and all that it encloses."""
-    from scipy.ndimage import binary_fill_holes
-
-    size = np.abs(np.asarray(image))
-    return binary_fill_holes(size > EMPTY * (np.percentile(size, 99) or size.max()))
+    image += 0.6 * (vessel > 2.3) + (1.5 * rim - 0.3) * (blurred(outline, 3 * unit) < 0.8)
+    return jax.nn.relu(blurred(image * outline, 0.4 + 0.4 * sharp))

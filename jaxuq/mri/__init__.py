@@ -1,7 +1,8 @@
 """Magnetic resonance imaging of one slice. This is research software, and not for diagnosis."""
 
+from jaxuq.job import inside
 from jaxuq.medical.nifti import write_nifti
-from jaxuq.medical.phantoms import inside, phantom
+from jaxuq.medical.phantoms import phantom
 from jaxuq.mri.coils import Cartesian, NonCartesian
 from jaxuq.mri.espirit import espirit
 from jaxuq.mri.files import Scan, read

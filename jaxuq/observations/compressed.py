@@ -110,8 +110,11 @@ class Compressed:
             return self.approximate
         # Not in one program, since a stream's normal operator runs on the host.
         residual = self.anchor_residual - self.convolution(x - self.anchor)
-        chi2 = self._chi2(x, residual)
-        return replace(self.approximate, anchor=x, anchor_residual=residual, anchor_chi2=chi2)
+        return self.approximate.anchored(x, residual, self._chi2(x, residual))
+
+    def anchored(self, x: Array, residual: Array, chi2: Array, **changes: Any) -> "Compressed":
+        """Expanded about x, where the data have this residual and chi-squared."""
+        return replace(self, anchor=x, anchor_residual=residual, anchor_chi2=chi2, **changes)
 
     def noisier(self, factor: ArrayLike) -> "Compressed":
         """The same data, with their noise taken to be `factor` times as large."""
@@ -142,8 +145,7 @@ class Compressed:
         if self.bank is None:
             raise ValueError("this observation has no noise to simulate: give compress() a key")
         image, chi2, bank = self.bank.draw(key)
-        anchor, residual = jnp.asarray(x, self.dtype), self.noise * image
-        return replace(self, anchor=anchor, anchor_residual=residual, anchor_chi2=chi2, bank=bank)
+        return self.anchored(jnp.asarray(x, self.dtype), self.noise * image, chi2, bank=bank)
 
     def rescale(self, s: ArrayLike) -> "Compressed":
         anchor, residual = self.anchor / s, self.anchor_residual / s

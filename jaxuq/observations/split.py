@@ -92,9 +92,8 @@ class SplitData:
     @jax.jit
     def anchor(self, compressed: Compressed, image: Array) -> Compressed:
         """A major cycle, as `Measurements.anchor`."""
-        residual, chi2 = self._sum(Measurements.misfit_at, image)
-        about = {"anchor": image, "anchor_residual": residual, "anchor_chi2": chi2}
-        return replace(compressed, **about, noise=self.noise)
+        misfit = self._sum(Measurements.misfit_at, image)
+        return compressed.anchored(image, *misfit, noise=self.noise)
 
     def _sum(self, function: Callable[..., Any], *shared: Any) -> Any:
         return self._each(lambda *given: lax.psum(function(*given), SAMPLES), jax.P(), *shared)

@@ -69,8 +69,7 @@ class Streamed:
     def anchor(self, compressed: Compressed, image: Array) -> Compressed:
         """A major cycle, as `Measurements.anchor`."""
         residual, chi2 = self._sum(lambda part: part.misfit_at(image))
-        about = {"anchor": image, "anchor_residual": residual, "anchor_chi2": chi2}
-        return replace(compressed, **about, **self._totals)
+        return compressed.anchored(image, residual, chi2, **self._totals)
 
     @property
     def _totals(self) -> dict[str, Array]:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from scipy.fft import next_fast_len
 
-from jaxuq.core.checks import as_shape, require_positive, require_shape
+from jaxuq.core.checks import as_shape, require_choice, require_positive, require_shape
 from jaxuq.core.pytree import assign, is_traced, pytree, replace, static
 from jaxuq.operators.linear import Linear
 
@@ -31,8 +31,7 @@ class Blur:
 
     def __init__(self, kernel: Any, shape: tuple[int, ...], boundary: str = "periodic") -> None:
         shape = as_shape(shape)
-        if boundary not in BOUNDARIES:
-            raise ValueError(f"boundary must be one of {BOUNDARIES}, not {boundary!r}")
+        require_choice("boundary", boundary, BOUNDARIES)
         if np.iscomplexobj(kernel):
             raise ValueError("the kernel must be real")
         kernel = jnp.asarray(kernel, jnp.result_type(float))

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from jaxuq.core.checks import require_count, require_positive
 from jaxuq.core.pytree import assign, is_traced, pytree
+from jaxuq.radio.formats import LIGHT
 
-SPEED_OF_LIGHT = 299_792_458.0
 EARTH_RADIUS = 6_371_000.0
 EQUATORIAL_RADIUS, POLAR_RADIUS = 6_378_137.0, 6_356_752.314245  # WGS 84
 MIN_ELEVATION = float(np.radians(10))
@@ -148,7 +148,7 @@ def tracks(
     xp = _namespace(layout, frequency, declination, hours, hour_angle, min_elevation)
     axes = _uvw_axes(xp, layout.latitude, declination, hours, samples, hour_angle)
     first, second = np.triu_indices(len(layout.positions), 1)
-    baselines = (layout.positions[second] - layout.positions[first]) * (frequency / SPEED_OF_LIGHT)
+    baselines = (layout.positions[second] - layout.positions[first]) * (frequency / LIGHT)
     uvw = _project(baselines, axes).reshape(-1, 3)
     keep = _both_see(xp, layout, axes, min_elevation)
     if not is_traced(keep) and not keep.any():

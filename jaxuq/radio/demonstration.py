@@ -24,7 +24,7 @@ def demo(*, alpha: float = 0.1, seed: int = 0, progress: bool = False) -> SkyIma
     """Image a random extended source seen for two hours by a VLA-like array."""
     uvw = tracks(vla_like(), frequency=FREQUENCY, declination=PHASE_CENTER[1], hours=2, samples=24)
     header = Header(FREQUENCY, 128e6, "2000-01-01T12:00:00", "Simulated sky", "VLA-like array")
-    blank = Visibilities(uvw, np.zeros(len(uvw)), 1 / (len(uvw) * NOISE**2), PHASE_CENTER, header)
+    blank = Visibilities(uvw, None, 1 / (len(uvw) * NOISE**2), PHASE_CENTER, header)
     cell = choose_cell(blank, None)
 
     # A stream of its own, so that this sky is not one of the calibration skies.

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import filter_image, frequencies, peak_of
+from jaxuq.core.arrays import blurred, peak_of
 from jaxuq.core.checks import as_shape, require_positive
 from jaxuq.core.pytree import as_pytree, assign, pytree, replace, static
 from jaxuq.observations.compressed import Compressed
@@ -63,13 +63,11 @@ class Skies:
         corner = row - (p.row * rows).astype(int), sky[row].argmax() - (p.col * cols).astype(int)
         field = lax.dynamic_slice(sky, [jnp.maximum(at, 0) for at in corner], self.shape)
 
-        k2 = sum(k**2 for k in frequencies(self.shape))
-        gaussian = lambda width: jnp.exp(-2 * (np.pi * width) ** 2 * k2)
         edge = [(np.minimum(np.arange(n), np.arange(n)[::-1]) + 0.5) / n for n in self.shape]
         fade = [jnp.sin(np.pi / 2 * d / jnp.maximum(p.taper, d)) ** 2 for d in edge]
         field = field**p.contrast * jnp.outer(fade[0], fade[1])
-        field = filter_image(field, gaussian(jnp.maximum(p.blur, 0)))
-        grain = filter_image(jax.random.normal(grain_key, self.shape), gaussian(p.grain_size))
+        field = blurred(field, jnp.maximum(p.blur, 0))
+        grain = blurred(jax.random.normal(grain_key, self.shape), p.grain_size)
         field = jax.nn.relu(field / field.max() + p.grain * (grain / grain.std() + p.floor))
         return field / field.max()
 
@@ -147,8 +145,7 @@ class Examples:
         truth = p.flux * self.images(image_key)
         points, weight = random_coverage(coverage_key, truth.shape)
         weight *= (p.one * p.other / peak_of(truth)) ** 2 / weight.sum()
-        empty = jnp.zeros(len(points), jnp.complex64)
-        obs = Measurements(NUFFT(points, truth.shape), empty, weight, nonnegative=True)
+        obs = Measurements(NUFFT(points, truth.shape), weight=weight, nonnegative=True)
         # The residual at the truth is pure noise, so no visibilities need predicting.
         noise = obs.simulate(noise_key, jnp.zeros_like(truth)).compress()
         return replace(noise, anchor=truth), truth

@@ -13,18 +13,19 @@ import psutil
 from jaxuq.calibrated_image import random_key, require_alpha
 from jaxuq.calibration.rules import CRC, RCPS, images_needed
 from jaxuq.core.angles import format_angle
-from jaxuq.core.checks import require_count
+from jaxuq.core.checks import require_choice, require_count
+from jaxuq.core.choices import RADIO_METHODS
 from jaxuq.core.protocols import Rule
 from jaxuq.core.pytree import replace
 from jaxuq.core.status import MethodFailed
-from jaxuq.defaults import default_prior
+from jaxuq.defaults import default_prior, fixed_steps
 from jaxuq.radio.diagnosis import OUTSIDE, Residuals, warnings_of
 from jaxuq.radio.fits_skies import read_skies
 from jaxuq.radio.fluxes import Apertures, flux_table
 from jaxuq.radio.gains import require_gain_error
 from jaxuq.radio.grid import WHOLE, choose_cell, sizes_to_try
 from jaxuq.radio.job_calibration import Calibration, Population
-from jaxuq.radio.methods import DEFAULT, METHODS, MODEL_BASED, STEPS, Setting, fixed_steps, run
+from jaxuq.radio.methods import MODEL_BASED, STEPS, Setting, run
 from jaxuq.radio.noise import fit_noise, whiten
 from jaxuq.radio.population import matching_skies, scaled_skies, wider_skies
 from jaxuq.radio.power_pattern import primary_beam as power_pattern
@@ -48,7 +49,7 @@ def image(
     size: int | None = None,
     cell: Any = None,
     alpha: float = 0.1,
-    method: str = DEFAULT,
+    method: str = MODEL_BASED,
     beam: Any = None,
     robust: float | None = None,
     skies: Any = None,
@@ -74,7 +75,8 @@ def image(
         cell: The pixel size: radians, an astropy angle, or text such as "0.3mas". By default a
             third of the finest fringe.
         alpha: The fraction of pixels that the intervals may miss.
-        method: One of `METHODS`. Where a network fails on these data, "bootstrap" takes its place.
+        method: "bootstrap", "gan", "quantiles", "gunet", "unrolled", "unet", "pnp" or "ridge".
+            Where a network fails on these data, "bootstrap" takes its place.
         beam: The restoring beam, in any form that `Beam.of` takes. By default fitted to the PSF.
         robust: Briggs weighting for the PSF, and so for the beam. By default natural weighting.
         skies: Images to calibrate on in place of simulated ones: FITS files or folders, or arrays.
@@ -93,8 +95,7 @@ def image(
     Raises:
         ValueError: The input cannot be imaged; the message says why.
     """
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    require_choice("method", method, RADIO_METHODS)
     require_alpha(alpha)
     require_count("samples", samples, 0)
     if (samples or regions is not None) and method == "quantiles":
@@ -124,14 +125,11 @@ def image(
         size = view.obs.shape[0]
         say(f"fitting {size} x {size} pixels of {format_angle(cell)} to {vis.count} samples")
         on_patch = size > WHOLE and may_cut
-        solve, bank = (
-            fixed_steps(default_prior(view.obs), STEPS[0]),
-            LARGE_BANK if on_patch and not samples else BANK,
-        )
+        solve = fixed_steps(default_prior(view.obs), STEPS[0])
+        bank = LARGE_BANK if on_patch and not samples else BANK
         fit = fit_noise(fit_key, view.obs, white.leading, cell, solve, bank, trust_weights)
         left = Residuals(white, fit.model, cell, float(fit.compressed.noise))
-        outside, reach = left.emission_outside()
-        outside = 0 if fit.is_noiseless else outside
+        outside, reach = left.emission_outside(fit)
         larger = [n for n in sizes if n > size and n >= 1.05 * reach]
         if outside < OUTSIDE or not larger:
             break
@@ -162,10 +160,7 @@ def image(
         Apertures.of(masks, beam_pixels) if masks else None,
         progress,
     )
-    setting, fallback = (
-        Setting(fit, fit.compressed.approximate, view.restore, view.beam.noise_gain(cell)),
-        None,
-    )
+    setting, fallback = Setting(fit, view.restore, view.beam.noise_gain(cell)), None
     try:
         found = run(method, setting, image_key, calibration, samples)
     except MethodFailed as error:

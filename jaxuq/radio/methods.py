@@ -15,14 +15,13 @@ from jaxuq.core.protocols import Observation, Reconstructor, Sampler, Uncertaint
 from jaxuq.core.pytree import pytree, replace
 from jaxuq.core.results import Draws, Estimate, Interval
 from jaxuq.core.status import MethodFailed, Status
-from jaxuq.defaults import default_prior
+from jaxuq.defaults import default_cycles, default_prior, fixed_steps
 from jaxuq.intervals.summaries import Spread
 from jaxuq.observations.compressed import Compressed
 from jaxuq.operators.convolution import Convolution
 from jaxuq.radio.job_calibration import Calibration, Outcome
-from jaxuq.radio.noise import Fit, cycles_for
+from jaxuq.radio.noise import Fit
 from jaxuq.reconstructors.major_cycles import MajorCycles
-from jaxuq.reconstructors.map import MAP
 from jaxuq.reconstructors.plug_and_play import PnP
 from jaxuq.samplers.bootstrap import Bootstrap
 from jaxuq.shipped import pretrained
@@ -43,9 +42,13 @@ class Method(NamedTuple):
 
 class Setting(NamedTuple):
     fit: Fit
-    near: Compressed  # about the model, and cheap to apply
     restore: Convolution
     noise_gain: float  # of `restore`
+
+    @property
+    def near(self) -> Compressed:
+        """About the model, and cheap to apply."""
+        return self.fit.compressed.approximate
 
     def spread(self, sampler: Sampler) -> "WithResidual":
         floor = FLOOR / self.noise_gain
@@ -125,31 +128,22 @@ class Found(NamedTuple):
     fluxes: tuple[Array, Array] | None  # and their raw widths
 
 
-def fixed_steps(prior: Any, steps: int) -> MAP:
-    return MAP(prior, tolerance=0, max_steps=steps)
-
-
 def run(name: str, setting: Setting, key: Array, calibration: Calibration, samples: int) -> Found:
     """Raises `MethodFailed` if it fails, or is a network that cannot stand in for the MAP."""
-    method, trial = METHODS[name](setting), calibration.trial
-    cycles = cycles_for(trial.whole) if trial.whole.has_approximation else None
-    whole = replace(
-        method.bars, relative=trial.gains.on_flux if trial.gains else 0.0, cycles=cycles
-    )
-    unanchored, whole = (
-        whole,
-        _from_anchor(whole) if setting.fit.compressed.has_approximation else whole,
-    )
-    raw = whole(key, trial.whole)
+    method, trial, obs = METHODS[name](setting), calibration.trial, setting.near
+    plain = replace(method.bars, relative=trial.gains.on_flux if trial.gains else 0.0)
+    whole = _after_cycles(plain, obs) if setting.fit.compressed.has_approximation else plain
+    # Where the trial's form is the approximate one, the fit has run the cycles already.
+    raw = (whole if trial.data is not None else replace(whole, cycles=None))(key, trial.whole)
     if name != MODEL_BASED:
         _require_fit(Estimate(raw.draws.center, raw.status), setting)
     raw.status.check()
     if trial.data is not None:
         outcome = calibration(whole, raw)
     else:  # such simulations are anchored at their truth, where no solver may start
-        tried = replace(unanchored, method=replace(unanchored.method, target=trial.restore))
+        tried = replace(plain, method=replace(plain.method, target=trial.restore))
         outcome = calibration(tried, raw if trial.obs is trial.whole else tried(key, trial.obs))
-    obs, promise = setting.near, outcome.calibrated.guarantee
+    promise = outcome.calibrated.guarantee
     promise = replace(promise, shape=obs.shape, remark=promise.remark + trial.remark)
     calibrated = Calibrated(whole, outcome.calibrated.adjustment, promise, setting.restore)
     outcome = outcome._replace(calibrated=calibrated)
@@ -165,8 +159,9 @@ def run(name: str, setting: Setting, key: Array, calibration: Calibration, sampl
     return Found(raw.draws.center, bars, outcome, restored, fluxes)
 
 
-def _from_anchor(bars: WithResidual) -> WithResidual:
-    """A solver goes on from where the major cycles ended, as only there are they exact."""
+def _after_cycles(bars: WithResidual, obs: Compressed) -> WithResidual:
+    """For a wide field. A solver goes on from where the cycles end, as only there is it exact."""
+    bars = replace(bars, cycles=default_cycles(obs))
     sampler = getattr(bars.method, "sampler", None)
     if not isinstance(sampler, Bootstrap) or sampler.refine is None:
         return bars
@@ -240,4 +235,3 @@ METHODS: dict[str, Callable[[Setting], Method]] = {
     "pnp": _plug_and_play,
     "ridge": lambda setting: _by_map(pretrained("radio-ridge"), setting),
 }
-DEFAULT = MODEL_BASED  # the GAN is as tight, but adds a faint glow where the array is blind

@@ -9,10 +9,9 @@ from jax import Array
 from scipy.spatial import KDTree
 
 from jaxuq.core.pytree import replace
-from jaxuq.defaults import CYCLE_STEPS, default_prior
+from jaxuq.defaults import default_cycles
 from jaxuq.observations.compressed import Compressed
 from jaxuq.radio.visibilities import Visibilities
-from jaxuq.reconstructors.major_cycles import MajorCycles
 from jaxuq.reconstructors.map import MAP
 
 MAX_PAIRS = 50_000
@@ -61,10 +60,6 @@ def neighbour_variance(points: np.ndarray, data: np.ndarray, weight: np.ndarray)
     return float(np.median(squares) / (2 * math.log(2)))  # the median of chi-squared with 2 dof
 
 
-def cycles_for(obs: Any) -> MajorCycles:
-    return MajorCycles(MAP(default_prior(obs), tolerance=0, max_steps=CYCLE_STEPS))
-
-
 def fit_noise(
     key: Array, obs: Any, first: Visibilities, cell: float, solve: MAP, bank: int, is_known: bool
 ) -> Fit:
@@ -79,7 +74,7 @@ def fit_noise(
     least = float(np.abs(compressed.anchor_residual).max()) / MAX_DYNAMIC_RANGE
     for _ in range(MAX_ROUNDS):
         is_wide = compressed.has_approximation
-        estimate = cycles_for(obs)(compressed, model) if is_wide else solve(compressed)
+        estimate = default_cycles(obs)(compressed, model) if is_wide else solve(compressed)
         estimate.status.check()
         compressed, ratio = obs.anchor(compressed, model := estimate.image), 1.0
         if not is_known:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxuq.calibration.scores import scratch
-from jaxuq.core.arrays import dot, filter_image, frequencies
+from jaxuq.core.arrays import dot, filter_image, squared_frequency
 from jaxuq.core.protocols import Observation
 from jaxuq.radio.examples import Skies
 from jaxuq.radio.skies import simulate_sky
@@ -50,7 +50,7 @@ def _wide_sky(key: Array, shape: tuple[int, int]) -> Array:
     source_key, cloud_key, dice_key = jax.random.split(key, 3)
     dice = jax.random.uniform(dice_key, (8,), jnp.float32)
     p = choose(dice, kind=(0, 1), slope=(1, 2), contrast=(0.2, 1.5), share=Log(1e-3, 10))
-    squared = sum(k**2 for k in frequencies(shape)) + max(shape) ** -2
+    squared = squared_frequency(shape) + max(shape) ** -2
     cloud = filter_image(jax.random.normal(cloud_key, shape), squared ** (-p.slope / 2))
     cloud = jnp.exp(p.contrast * (cloud - cloud.max()) / cloud.std())
     return Skies(shape)(source_key) + jnp.where(p.kind < 0.5, p.share, 0) * cloud

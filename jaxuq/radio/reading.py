@@ -149,7 +149,7 @@ class _Parts:
                 "no usable data: every sample is flagged, not finite or an autocorrelation"
             )
         self._note(contents, field, column, first)
-        tracks = first.tracks
+        tracks = first.tracks[:0]
         for part in itertools.chain([first], parts):
             if len(tracks) < MOST_TRACKS:
                 tracks = np.concatenate([tracks, part.tracks])

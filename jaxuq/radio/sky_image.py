@@ -33,7 +33,9 @@ CORRECTED = ("image-pb", "lower-pb", "upper-pb")
 OPTIONAL = ("samples.fits", "fluxes.ecsv", *(f"{name}.fits" for name in CORRECTED))
 
 
-def files(has_samples: bool, has_fluxes: bool, has_beam: bool = False) -> tuple[str, ...]:
+def files(
+    has_samples: bool = False, has_fluxes: bool = False, has_beam: bool = False
+) -> tuple[str, ...]:
     return (*FILES, *itertools.compress(OPTIONAL, (has_samples, has_fluxes, *[has_beam] * 3)))
 
 
@@ -66,9 +68,7 @@ class SkyImage:
     warnings: tuple[str, ...]
     visibilities: Any  # or a `Stream`
     truth: np.ndarray | None = None  # Jy/pixel, if the observation was simulated
-    samples: np.ndarray | None = (
-        None  # uncalibrated draws of the restored sky, if they were asked for
-    )
+    samples: np.ndarray | None = None  # uncalibrated draws of the restored sky
     fallback: str | None = None  # why `method` is not the one that was asked for
     drift: tuple[float, ...] = ()  # p-values: for the first skies, and if that is small, wider ones
     fluxes: Any = None  # an astropy Table, if there were regions

@@ -34,10 +34,8 @@ class Stream(Baselines):
         for part in parts():
             if self.count < FEW:
                 leading.append(part.take(np.arange(min(part.count, FEW - self.count))))
-            self.count, self.total_weight = (
-                self.count + part.count,
-                self.total_weight + part.total_weight,
-            )
+            self.count += part.count
+            self.total_weight += part.total_weight
             self.reach = np.maximum(self.reach, part.reach)
             scattered.append(part.take(rng.random(part.count) < share))
             while share * self.count > FEW:

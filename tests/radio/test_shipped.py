@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import jaxuq as uq
 from jaxuq.cli import app
-from jaxuq.shipped import NAMES
+from jaxuq.shipped import MODELS
 
 pytestmark = pytest.mark.xdist_group("shipped")
 
@@ -38,7 +38,7 @@ def problem():
     return observe(array(2), truth, 5.0).compress(KEY), truth
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", MODELS)
 def test_each_is_small_and_has_a_card(name):
     assert len((resources.files("jaxuq") / "weights" / f"{name}.jaxuq").read_bytes()) < 5e6
     card = str(uq.pretrained(name).trained)
