@@ -42,7 +42,9 @@ def psnr(truth: Any, estimate: Any, peak: Any = None) -> Array:
 def ssim(truth: Any, estimate: Any, peak: Any = None) -> Array:
     """The structural similarity of 2-D images (Wang et al. 2004), with `peak` as in `psnr`.
 
-    It is the mean over the 11 x 11 Gaussian windows, of SD 1.5, that lie inside the image.
+    It is the mean of (2 mx my + c1) (2 sxy + c2) / ((mx^2 + my^2 + c1) (sx^2 + sy^2 + c2)) over the
+    11 x 11 Gaussian windows, of SD 1.5, that lie inside the image. Here mx, sx and sxy are a
+    window's mean, SD and covariance, c1 = (0.01 peak)^2 and c2 = (0.03 peak)^2.
     """
     truth, estimate = _images(truth, estimate)
     if truth.ndim != 2 or min(truth.shape) < WINDOW:

@@ -14,11 +14,14 @@ try:
 except ImportError as error:
     raise ImportError('this needs numpyro: pip install "jaxuq[numpyro]"') from error
 
+__all__ = ["image", "likelihood"]
+
 
 def likelihood(name: str, obs: Observation, image: Array, noise_factor: ArrayLike = 1.0) -> None:
     """Condition the model on the data, as those of `image`.
 
-    `noise_factor` multiplies every noise SD, and may be sampled too.
+    It adds -chi2 / (2 f^2) - dof ln f to the log density. The `noise_factor` f multiplies every
+    noise SD, and may be sampled too.
     """
     require_shape("the image", image, obs.shape)
     numpyro.factor(name, -obs.chi2(image) / (2 * noise_factor**2) - obs.dof * jnp.log(noise_factor))

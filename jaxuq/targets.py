@@ -6,9 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import divide, peak_of, root
+from jaxuq.core.arrays import divide, peak_of, root, squared
 from jaxuq.core.checks import require_shape
 from jaxuq.core.pytree import assign, pytree
+
+__all__ = ["Fluxes", "peak_position", "power_spectrum", "size"]
 
 
 @pytree
@@ -48,5 +50,5 @@ def power_spectrum(image: Array, bins: int = 8) -> Array:
     radius = np.linalg.norm(np.meshgrid(*map(np.fft.fftfreq, image.shape), indexing="ij"), axis=0)
     ring = np.ceil(2 * bins * radius).astype(int).ravel()
     spectrum = jnp.fft.fftn(image, norm="ortho").ravel()
-    sums = jnp.bincount(ring, spectrum.real**2 + spectrum.imag**2, length=bins + 1)
+    sums = jnp.bincount(ring, squared(spectrum), length=bins + 1)
     return divide(sums, np.bincount(ring, minlength=bins + 1)[: bins + 1])[1:]

@@ -18,6 +18,8 @@ from jaxuq.core.arrays import dot
 from jaxuq.core.protocols import Observation, Operator, is_linear
 from jaxuq.core.pytree import as_pytree, pytree
 
+__all__ = ["check_adjoint", "check_method", "check_observation", "check_operator", "operator_calls"]
+
 TRANSFORMATIONS = ("jit", "vmap", "grad", "pmap", "shard_map")
 METHOD_CHECKS = (*TRANSFORMATIONS, "units")
 
@@ -46,10 +48,8 @@ def check_operator(
     if jax.tree_util.all_leaves([operator]):
         raise AssertionError("the operator is not a pytree: use jaxuq.Linear or @jaxuq.pytree")
     check_adjoint(operator, rtol)
-    inputs = _images(operator)
-    _check(
-        lambda op, x: op.adjoint(op.forward(x)), operator, inputs, checks, rtol, lambda x, t: t * x
-    )
+    normal, brighten = lambda op, x: op.adjoint(op.forward(x)), lambda x, t: t * x
+    _check(normal, operator, _images(operator), checks, rtol, brighten)
 
 
 def check_observation(obs: Observation, rtol: float = 1e-3) -> None:

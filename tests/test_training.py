@@ -179,6 +179,22 @@ def test_examples_come_from_fits_files(tmp_path):
     assert np.std(obs.data - truths) == pytest.approx(0.5, rel=0.05)
 
 
+def test_crops_of_unequal_images_reach_every_place_and_no_padding():
+    images = [1 + np.arange(15.0).reshape(3, 5) / 100, 2 + np.arange(12.0).reshape(6, 2) / 100]
+    images = [image.astype(np.float32) for image in images]
+    crops = jax.jit(jax.vmap(Crops(images, (2, 2))))(jax.random.split(KEY, 400))
+    windows = (np.lib.stride_tricks.sliding_window_view(image, (2, 2)) for image in images)
+    as_sets = lambda stack: {*map(frozenset, stack.reshape(-1, 4).tolist())}
+    assert as_sets(crops) == set().union(*map(as_sets, windows))
+    assert np.mean(crops > 1.5) == pytest.approx(0.5, abs=4 * 0.5 / 400**0.5)
+    with pytest.raises(ValueError, match="need a shape"):
+        Crops(images)
+    with pytest.raises(ValueError, match=r"do not fit in images of \(6, 2\)"):
+        Crops(images, (3, 3))
+    # Checkpoints know their examples by these leaves.
+    assert len(jax.tree.leaves(Crops([images[0]] * 2))) == 1
+
+
 def test_the_jacobian_penalty_keeps_a_denoiser_firmly_non_expansive():
     """For y = x / 2 + a little noise, the best gain is 2, but the penalty allows under 1."""
 

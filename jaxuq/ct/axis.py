@@ -56,9 +56,8 @@ def _by_opposites(views: np.ndarray, angles: np.ndarray, fan_step: float) -> flo
 
     def opposite(rows: np.ndarray, axis: float) -> tuple[np.ndarray, np.ndarray]:
         """For each ray of these views, the row of its opposite, and whether that was measured."""
-        wanted = (turns[rows, None] + np.pi - 2 * np.arctan((columns - axis) * fan_step)) % (
-            2 * np.pi
-        )
+        fan = np.arctan((columns - axis) * fan_step)
+        wanted = (turns[rows, None] + np.pi - 2 * fan) % (2 * np.pi)
         place = np.interp(wanted, around, np.arange(len(around)))
         is_near = np.abs(around[np.rint(place).astype(int)] - wanted) <= 1.1 * step
         is_gap = np.diff(around, append=np.inf)[place.astype(int)] > 1.5 * step

@@ -9,6 +9,7 @@ from jax import Array, lax
 from scipy.fft import next_fast_len
 
 from jaxuq.core.arrays import divide, vary_like
+from jaxuq.core.checks import require_choice
 from jaxuq.ct.fan_beam import FanBeam
 from jaxuq.ct.geometry import arcs
 from jaxuq.ct.parallel_beam import ParallelBeam
@@ -25,13 +26,14 @@ FADE = 0.2  # radians, over which a short scan hands a line from one view to its
 def fbp(obs: Measurements, window: str = "ramp") -> Array:
     """The image by filtered back-projection, from what `observe` returns.
 
+    Each view is filtered by |f| window(f) and smeared back along its rays (Kak and Slaney 1988).
     Views may be uneven, and a fan may make any part of a turn, and the detector may be offset.
-    `window` is one of `WINDOWS`. Samples of zero weight are interpolated along the detector.
+    `window` is "ramp", "shepp-logan" or "hann". Samples of zero weight are interpolated along the
+    detector.
     """
     if not isinstance(getattr(obs, "operator", None), ParallelBeam | FanBeam):
         raise TypeError("fbp takes the result of jaxuq.ct.observe")
-    if window not in WINDOWS:
-        raise ValueError(f"window must be one of {', '.join(WINDOWS)}, not {window!r}")
+    require_choice("window", window, WINDOWS)
     return _back_project(obs, jax.tree_util.Partial(WINDOWS[window]))
 
 

@@ -30,9 +30,10 @@ class _View(NamedTuple):
 class FanBeam(Beam):
     """Line integrals from a point source to a flat detector, as in ASTRA's `fanflat`.
 
-    The source is `source` from the axis and `detector` from the detector; at angle 0 it lies
-    below the last row. Each pixel counts by how much of each detector it shades. Both directions
-    read running sums, so neither scatters, and one is the exact transpose of the other.
+    The source is `source` from the axis and `detector` from the detector; at angle 0 it lies below
+    the last row. Each pixel counts by how much of each detector it shades (De Man and Basu 2004).
+    Both directions read running sums, so neither scatters, and one is the exact transpose of the
+    other. The other arguments are those of `ParallelBeam`.
     """
 
     angles: Array
@@ -65,6 +66,7 @@ class FanBeam(Beam):
 
     @property
     def ray_spacing(self) -> Array:
+        """The detectors' spacing, as seen at the axis."""
         return self.spacing * self.source / self.detector
 
     @jax.jit
@@ -119,16 +121,16 @@ class FanBeam(Beam):
     def _view(self, angle: Array) -> _View:
         cos, sin = jnp.cos(angle), jnp.sin(angle)
         is_turned = jnp.abs(sin) > jnp.abs(cos)
-        pair = lambda column, row: jnp.where(
-            is_turned, jnp.stack([row, column]), jnp.stack([column, row])
-        )
+
+        def pair(column: Any, row: Any) -> Array:
+            return jnp.where(is_turned, jnp.stack([row, column]), jnp.stack([column, row]))
+
         middle = [m[0] + (n - 1) / 2 for m, n in zip(self._margins, self.shape, strict=True)]
         central = pair(-sin, -cos)
         source = pair(middle[1], middle[0]) - self.source / self.pixel * central
         depths, step = jnp.arange(max(self.shape)) - source[1], self.spacing / self.detector
-        return _View(
-            is_turned.astype(int), -0.5 - source[0], depths, central, step * pair(cos, -sin)
-        )
+        start = -0.5 - source[0]
+        return _View(is_turned.astype(int), start, depths, central, step * pair(cos, -sin))
 
     def _rays(self, view: _View) -> tuple[Array, Array]:
         """The slope of the ray to each edge of a detector, and each one's path across a line."""

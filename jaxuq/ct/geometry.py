@@ -45,22 +45,15 @@ class Beam:
 
         A pair keeps the mean of its weights, since such pixels are also a worse model.
         """
-        pairs = lambda values: (
-            values[:, : self.detectors // 2 * 2].reshape(len(values), -1, 2).sum(2)
-        )
-        shape, axis = tuple(-(-n // 2) for n in self.shape), max(float(self.axis) / 2 - 0.25, -0.5)
+        shape, detectors = tuple(-(-n // 2) for n in self.shape), self.detectors // 2
+        pairs = lambda values: values[:, : 2 * detectors].reshape(len(values), -1, 2).sum(2)
+        axis = min(max(float(self.axis) / 2 - 0.25, -0.5), detectors - 0.5)
         lengths = {"pixel": 2 * float(self.pixel), "spacing": 2 * float(self.spacing)}
         lengths |= {
             name: float(vars(self)[name]) for name in ("source", "detector") if name in vars(self)
         }
         kind: Any = type(self)
-        beam = kind(
-            self.angles,
-            shape,
-            self.detectors // 2,
-            axis=min(axis, self.detectors // 2 - 0.5),
-            **lengths,
-        )
+        beam = kind(self.angles, shape, detectors, axis=axis, **lengths)
         return beam, divide(pairs(weight * data), pairs(weight)), pairs(weight) / 2
 
     def spectrum(self, weight: Array) -> Array:
@@ -120,9 +113,5 @@ def checked(angles: Any, shape: Any, detectors: int, axis: Any, **lengths: Any) 
     axis = (detectors - 1) / 2 if axis is None else axis
     if not is_traced(axis) and not -0.5 <= axis <= detectors - 0.5:
         raise ValueError(f"axis must be a column of the detector, 0 to {detectors - 1}, not {axis}")
-    return {
-        "angles": checked_angles(angles),
-        "shape": shape,
-        "detectors": int(detectors),
-        "axis": axis,
-    }
+    angles = checked_angles(angles)
+    return {"angles": angles, "shape": shape, "detectors": int(detectors), "axis": axis}

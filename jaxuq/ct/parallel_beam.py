@@ -22,7 +22,16 @@ class ParallelBeam(Beam):
     """The mean line integral over each detector, through square pixels.
 
     The pixel at x = column - centre, y = centre - row falls at x cos + y sin. Each view is one
-    slice of a NUFFT, out to twice the detector's Nyquist frequency.
+    slice of a NUFFT, out to twice the detector's Nyquist frequency. Sinograms are (angle,
+    detector). Lengths are in any one unit, and the image is in its inverse.
+
+    Args:
+        angles: In radians. At 0 the detector runs with the columns.
+        detectors: How many are in the row.
+        pixel: The size of a pixel.
+        spacing: Between detectors.
+        axis: The detector's column behind the rotation axis, which passes through the image's
+            centre. By default the middle one.
     """
 
     slices: NUFFT
@@ -53,10 +62,8 @@ class ParallelBeam(Beam):
         if period > 4 * MAX_WIDTH:
             raise ValueError(f"a pixel is {ratio:.3g} detectors wide; are both in one unit?")
         waves = np.arange(period := next_fast_len(period)) / period  # cycles a detector
-        down, across = (
-            -xp.outer(xp.sin(angles), ratio * waves),
-            xp.outer(xp.cos(angles), ratio * waves),
-        )
+        down = -xp.outer(xp.sin(angles), ratio * waves)
+        across = xp.outer(xp.cos(angles), ratio * waves)
         shift = down * (1 - rows % 2) / 2 + across * (1 - columns % 2) / 2 + waves * axis
         footprint = xp.sinc(down) * xp.sinc(across) * np.sinc(waves) * np.where(waves > 0, 2, 1)
         factors = pixel * ratio / period * footprint * xp.exp(-2j * np.pi * shift)
@@ -68,6 +75,7 @@ class ParallelBeam(Beam):
 
     @property
     def ray_spacing(self) -> float:
+        """The detectors' spacing, as seen at the axis."""
         return self.spacing
 
     @jax.jit

@@ -74,13 +74,13 @@ def observe(
     if axis is None:
         live = np.any(weight, axis=1)
         axis = find_axis(sinogram[live], angles[live], fan_step=spacing / (detector or np.inf))
-    options = {"spacing": spacing, "axis": axis}
+    if pixel is None:
+        pixel = spacing if source is None or detector is None else spacing * source / detector
+    options = {"pixel": pixel, "spacing": spacing, "axis": axis}
     if source is None or detector is None:
-        options["pixel"], beam = spacing if pixel is None else pixel, ParallelBeam
+        operator: Any = ParallelBeam(angles, shape, count, **options)
     else:
-        options["pixel"], beam = spacing * source / detector if pixel is None else pixel, FanBeam  # type: ignore[assignment]
-        options |= {"source": source, "detector": detector}
-    operator = beam(angles, shape, count, **options)
+        operator = FanBeam(angles, shape, count, source=source, detector=detector, **options)
     return Measurements(operator, sinogram, weight, nonnegative=nonnegative, prior=EdgePrior())
 
 

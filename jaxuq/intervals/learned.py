@@ -23,9 +23,10 @@ from jaxuq.reconstructors.learned import in_noise_units
 class LearnedBars:
     """The Uncertainty that `head` learns about the image of a JAX Reconstructor, in one pass.
 
-    Training leaves `backbone` as it is. A GU-Net's U-Net, the `reader`, looks at its image and the
-    data term's gradient there. It starts as the backbone itself if that is a GU-Net, and
-    if it has a polish, that fits the centre to the data again.
+    The interval is image + shift - below to image + shift + above, all three from the head
+    (Angelopoulos et al. 2022). Training leaves `backbone` as it is. A GU-Net's U-Net, the `reader`,
+    looks at its image and the data term's gradient there. It starts as the backbone itself if that
+    is a GU-Net, and if it has a polish, that fits the centre to the data again.
     """
 
     backbone: Frozen
@@ -58,10 +59,12 @@ class LearnedBars:
         return Interval(center, below, above, status | Status.of(center, below, above))
 
     def loss(self, obs: Observation, truth: Array) -> Array:
+        """The head's loss for the backbone's error, in units of the local contrast: its mean."""
         estimate, outputs, unit = self._read(obs)
         return self.head.loss(outputs, lax.stop_gradient((truth - estimate.image) / unit)).mean()
 
     def conditions(self, obs: Observation) -> dict[str, Array]:
+        """What is compared with the trained range."""
         return conditions_of(obs, dirty_image(obs))
 
     def _read(self, obs: Observation) -> tuple[Estimate, Array, Array]:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxuq.core.arrays import real_valued, rms
+from jaxuq.core.checks import require_probability
 from jaxuq.core.protocols import Observation, Sampler
 from jaxuq.core.pytree import as_pytree, assign, is_traced, pytree, replace
 from jaxuq.core.results import Draws, Interval
@@ -41,6 +42,7 @@ class Spread:
         return self.summarise(self.sampler(key, obs), obs.noise)
 
     def summarise(self, draws: Draws, noise: Array) -> Interval:
+        """The interval from draws that you have already. `noise` is their observation's."""
         if isinstance(draws, Interval):
             raise TypeError(
                 "this method gives an Interval already, not draws: leave out the wrapper"
@@ -80,8 +82,7 @@ class Quantiles(Spread):
         target: Target | None = None,
         floor: float = FLOOR,
     ) -> None:
-        if not is_traced(alpha) and not 0 < alpha < 1:
-            raise ValueError(f"alpha must be between 0 and 1, not {alpha}")
+        require_probability(alpha=alpha)
         super().__init__(sampler, target=target, floor=floor)
         assign(self, alpha=alpha)
 

@@ -16,7 +16,7 @@ MAX_RADIUS = 15  # degrees, for a flat sky
 
 @dataclass(frozen=True, eq=False)
 class ShearMap:
-    """In FITS order: rows run north and columns west."""
+    """A binned catalogue, in FITS order: rows run north and columns west."""
 
     shear: np.ndarray
     sigma: np.ndarray  # of each component, and 0 where there is no galaxy
@@ -25,6 +25,7 @@ class ShearMap:
     wcs: Any
 
     def observe(self, **options: Any) -> Measurements:
+        """`jaxuq.lensing.observe` of this shear and sigma. `options` go to it."""
         return observe(self.shear, self.sigma, **options)
 
 
@@ -65,9 +66,8 @@ def bin_catalogue(
     total = lambda values: np.bincount(index, values, np.prod(shape)).reshape(shape)
     weights = np.where((weights := total(weight)) > 0, weights, 1)
     shear = (total(weight * shapes.real) + 1j * total(weight * shapes.imag)) / weights
-    variance = np.average(
-        np.abs(shapes - np.average(shapes, weights=weight)) ** 2, weights=weight**2
-    )
+    scatter = shapes - np.average(shapes, weights=weight)
+    variance = np.average(np.abs(scatter) ** 2, weights=weight**2)
     sigma = np.sqrt(variance / 2 * total(weight**2)) / weights
     return ShearMap(shear, sigma, total(None), float(pixel), wcs)
 
@@ -84,9 +84,7 @@ def _tangent_plane(ra: np.ndarray, dec: np.ndarray, pixel: float) -> Any:
             f"{MAX_RADIUS}; split the catalogue into fields"
         )
     wcs = WCS(naxis=2)
-    wcs.wcs.ctype, wcs.wcs.crval = (
-        ["RA---TAN", "DEC--TAN"],
-        np.degrees([centre[0] % (2 * np.pi), centre[1]]),
-    )
+    wcs.wcs.ctype = ["RA---TAN", "DEC--TAN"]
+    wcs.wcs.crval = np.degrees([centre[0] % (2 * np.pi), centre[1]])
     wcs.wcs.cdelt, wcs.wcs.crpix = np.degrees([-pixel, pixel]), [1, 1]
     return wcs

@@ -41,9 +41,10 @@ def read_columns(source: Any, chosen: dict[str, str]) -> dict[str, np.ndarray]:
 
 def _table(path: Path, chosen: dict[str, str]) -> Table:
     places = [set(_names(role, chosen.get(role))) for role in ("ra", "dec")]
-    has_places = lambda names: all(
-        place & {name.strip().lower() for name in names} for place in places
-    )
+
+    def has_places(names: list[str]) -> bool:
+        return all(place & {name.strip().lower() for name in names} for place in places)
+
     with get_readable_fileobj(str(path.absolute()), encoding="binary") as file:  # it may be gzipped
         is_fits = file.read(9) == b"SIMPLE  ="
         file.seek(0)
@@ -55,9 +56,8 @@ def _table(path: Path, chosen: dict[str, str]) -> Table:
     ):
         if not (tables := [hdu for hdu in hdus if hasattr(hdu, "columns")]):
             raise ValueError("this FITS file holds no table")
-        return Table.read(
-            next((t for t in tables if has_places(t.columns.names)), tables[0])
-        ).copy()
+        table = next((t for t in tables if has_places(t.columns.names)), tables[0])
+        return Table.read(table).copy()
 
 
 def _from_text(text: str, has_places: Callable[[list[str]], bool]) -> Table:
@@ -69,9 +69,10 @@ def _from_text(text: str, has_places: Callable[[list[str]], bool]) -> Table:
     if re.match(r"#\s+1\s+[A-Z_]", lines[0]):
         return ascii.read(lines, format="sextractor")
     mark = lambda line: next((mark for mark in ";,|\t" if mark in line.strip()), " ")
-    cells = lambda line: next(
-        csv.reader([line.strip(" \t#")], delimiter=mark(line), skipinitialspace=True)
-    )
+
+    def cells(line: str) -> list[str]:
+        return next(csv.reader([line.strip(" \t#")], delimiter=mark(line), skipinitialspace=True))
+
     # A comment may name the columns too, so the header is the last line that does.
     headers = [n for n, line in enumerate(lines[:MOST_ABOVE]) if has_places(cells(line))]
     if not headers:

@@ -17,7 +17,7 @@ from jaxuq.calibrated_image import CalibratedImage, random_key, simulations_for
 from jaxuq.calibration.calibrate import calibrate
 from jaxuq.calibration.rules import CRC
 from jaxuq.core.angles import radians
-from jaxuq.core.checks import require_positive
+from jaxuq.core.checks import require_choice, require_positive
 from jaxuq.core.noise import weights_of
 from jaxuq.core.protocols import Observation, Sampler
 from jaxuq.core.pytree import pytree, replace
@@ -44,7 +44,10 @@ MEAN = "The map is the convergence less its mean over the survey, which shear ca
 
 @dataclass(frozen=True, eq=False)
 class MassMap(CalibratedImage):
-    """`write` makes FITS files. `observation` is on a padded grid, of which these are `window`."""
+    """What `mass_map` returns: the convergence, its bounds, and the Kaiser-Squires modes.
+
+    `write` makes FITS files. `observation` is on a padded grid, of which these are `window`.
+    """
 
     mask: np.ndarray
     e_mode: np.ndarray  # Kaiser-Squires, not smoothed
@@ -119,8 +122,7 @@ def mass_map(
         truths: Convergence maps of the shear's shape, to calibrate on in place of halo maps.
         reading: For a catalogue, `columns` and `flip_e2` as in `bin_catalogue`.
     """
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    require_choice("method", method, METHODS)
     count = simulations_for(alpha)
     image_key, truth_key, calibration_key = jax.random.split(random_key(seed), 3)
     shear, sigma, pixel, wcs = _binned(source, sigma, pixel, reading)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxuq.core.arrays import filter_image, frequencies
+from jaxuq.core.arrays import blurred
 from jaxuq.core.checks import require_count
 from jaxuq.core.noise import weights_of
 from jaxuq.core.protocols import require_linear
@@ -59,7 +59,8 @@ def require_shear(shear: Any) -> None:
 def kaiser_squires(shear: Any, smoothing: float = 0.0) -> Modes:
     """The E and B modes of a shear map or of its observation, with masked pixels as zero.
 
-    `smoothing` is the SD of a Gaussian, in pixels.
+    E + i B = IFFT[(kx - i ky)^2 / |k|^2 FFT(gamma)] (Kaiser and Squires 1993). `smoothing` is the
+    SD of a Gaussian, in pixels.
     """
     shear = shear.data if isinstance(shear, Measurements) else shear
     require_shear(shear)
@@ -72,13 +73,15 @@ def kaiser_squires(shear: Any, smoothing: float = 0.0) -> Modes:
 
 @jax.jit
 def _modes(shear: Array, smoothing: Array) -> Modes:
-    blur = jnp.exp(-2 * (np.pi * smoothing) ** 2 * sum(f**2 for f in frequencies(shear.shape)))
-    modes = filter_image(Shear(shear.shape).modes(shear), blur)
+    modes = blurred(Shear(shear.shape).modes(shear), smoothing)
     return Modes(modes.real, modes.imag)
 
 
 def wiener(obs: Measurements, variance: Any = None) -> Array:
-    """The posterior mean under a Gaussian prior: of this `power_spectrum`, or the observation's."""
+    """The posterior mean under a Gaussian prior: of this `power_spectrum`, or the observation's.
+
+    It is (A^H W A + C^-1)^-1 A^H W y, for the prior's covariance C.
+    """
     require_linear(obs, "the Wiener filter")
     own = obs.prior if isinstance(obs.prior, GaussianPrior) else GaussianPrior()
     mean = GaussianPosterior(own if variance is None else GaussianPrior(variance)).mean(obs)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from scipy import fft, ndimage
 
-from jaxuq.core.arrays import filter_image, frequencies
+from jaxuq.core.arrays import blurred, squared_frequency
 from jaxuq.core.pytree import pytree, replace, static
 from jaxuq.core.trained import Trained
 from jaxuq.lensing.shear import Shear
@@ -22,6 +22,7 @@ from jaxuq.samplers.gan import GAN
 from jaxuq.samplers.generators import WienerGenerator
 from jaxuq.samplers.transforms import Flip, Turn
 from jaxuq.training import CRPSLoss
+from jaxuq.training.examples import log_between
 from jaxuq.training.stages import Recipe, Stage
 
 MAPS, PLANES = "lensing/kappa_maps.npz", "lensing/nbody_planes.npz"
@@ -43,57 +44,46 @@ class Surveys:
         keys = jax.random.split(key, 8)
         kind, size, coarse, abundance, depth, deeper, index = jax.random.uniform(keys[0], (7,))
         index = (index * len(self.maps)).astype(int)
-        drawn = ARCMIN * _between(*PIXELS, size) * _between(1, 4, jax.nn.relu(5 * coarse - 4))
+        drawn = ARCMIN * log_between(*PIXELS, size) * log_between(1, 4, jax.nn.relu(5 * coarse - 4))
         pixel = jnp.where(kind < 0.5, drawn, self.pixels[index])
         variance = power_spectrum(self.shape, pixel)
         corner = jax.random.randint(keys[1], (2,), 0, SIDE - np.array(self.shape) + 1)
-        piece = Turn()(
-            keys[2], Flip()(keys[3], lax.dynamic_slice(self.maps[index], corner, self.shape))
-        )
-        haloes = halo_map(keys[4], variance, pixel, _between(0.4, 2.5, abundance))
+        piece = lax.dynamic_slice(self.maps[index], corner, self.shape)
+        piece = Turn()(keys[2], Flip()(keys[3], piece))
+        haloes = halo_map(keys[4], variance, pixel, log_between(0.4, 2.5, abundance))
         truth = jnp.where(kind < 0.5, haloes, piece - piece.mean())
 
-        depth = _between(*DEPTHS, depth) * _between(1, 5, jax.nn.relu(5 * deeper - 4))
+        depth = log_between(*DEPTHS, depth) * log_between(1, 5, jax.nn.relu(5 * deeper - 4))
         weight = _coverage(keys[5], self.shape) * depth**2 / variance.mean()
         # A fitted spectrum is a little wrong, and most so at the smallest scales.
         gain, tilt = jax.random.normal(keys[6], (2,))
-        radius = jnp.sqrt(sum(f**2 for f in frequencies(self.shape)) + 1e-4)
+        radius = jnp.sqrt(squared_frequency(self.shape) + 1e-4)
         prior = GaussianPrior(variance * jnp.exp(0.15 * gain) * (radius / 0.04) ** (0.15 * tilt))
         obs = Measurements(Shear(self.shape), 0j * truth, weight, prior=prior)
         return obs.simulate(keys[7], truth), truth
-
-
-def _between(low: float, high: float, share: Any) -> Any:
-    return low * (high / low) ** share
 
 
 def _coverage(key: Array, shape: tuple[int, int]) -> Array:
     """Galaxies in each pixel over their mean number, with a survey's edge and holes."""
     edge, holes, grain, gone = jax.random.normal(key, (4, *shape))
     extent, punched, crowd = jax.random.uniform(jax.random.fold_in(key, 1), (3,))
-    radius2 = sum(f**2 for f in frequencies(shape))
 
-    def blurred(x: Array, pixels: float) -> Array:
-        x = filter_image(x, jnp.exp(-2 * (np.pi * pixels) ** 2 * radius2))
+    def field(x: Array, pixels: float) -> Array:
+        x = blurred(x, pixels)
         return (x - x.mean()) / x.std()
 
-    inside = (blurred(edge, shape[0] / 5) > 0.3 - 3 * extent) & (
-        blurred(holes, 2.5) < 3 - 2 * punched
-    )
-    mean = _between(1, 50, crowd)
-    counts = jnp.maximum(jnp.rint(mean * (1 + 0.1 * blurred(gone, 6)) + jnp.sqrt(mean) * grain), 0)
+    inside = (field(edge, shape[0] / 5) > 0.3 - 3 * extent) & (field(holes, 2.5) < 3 - 2 * punched)
+    mean = log_between(1, 50, crowd)
+    counts = jnp.maximum(jnp.rint(mean * (1 + 0.1 * field(gone, 6)) + jnp.sqrt(mean) * grain), 0)
     return inside * counts / mean
 
 
 def n_body_pieces(data: Any) -> tuple[np.ndarray, np.ndarray]:
     """Pieces of the public maps, stretched at random and filtered to the typical spectrum."""
-    maps, planes, rng = (
-        np.load(Path(data, MAPS)),
-        np.load(Path(data, PLANES)),
-        np.random.default_rng(0),
-    )
+    maps, planes = np.load(Path(data, MAPS)), np.load(Path(data, PLANES))
+    rng = np.random.default_rng(0)
     maps, slabs = [maps[name] for name in SIMULATIONS], jnp.asarray(planes["planes"])
-    pixels, pieces = ARCMIN * _between(*PIXELS, rng.random(BANK)), []
+    pixels, pieces = ARCMIN * log_between(*PIXELS, rng.random(BANK)), []
     for index, pixel in enumerate(pixels):
         if index % 4 < len(maps):
             whole = maps[index % 4]
@@ -131,9 +121,8 @@ def _squared_error(model: WienerUNet, _: Array, example: tuple[Measurements, Arr
 def _as_gan(network: WienerUNet) -> GAN:
     generator_key, critic_key = jax.random.split(jax.random.key(1))
     gan = GAN(WienerGenerator(generator_key, network), critic=Critic(critic_key, (32, 32)))
-    return replace(
-        gan, trained=Trained(network.trained.ranges, f"Its mean: {network.trained.card}")
-    )
+    card = f"Its mean: {network.trained.card}"
+    return replace(gan, trained=Trained(network.trained.ranges, card))
 
 
 RECIPE = Recipe(

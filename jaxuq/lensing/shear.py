@@ -75,4 +75,5 @@ class ReducedShear(NonlinearOperator):
         return self.shear.forward(x) / jnp.maximum(1 - x, 0.1)
 
     def linearised(self) -> Shear:
+        """The Jacobian at an empty map, which is the shear."""
         return self.shear

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxuq.core.angles import radians
-from jaxuq.core.arrays import divide, filter_image, frequencies
+from jaxuq.core.arrays import divide, filter_image, squared_frequency
 from jaxuq.core.checks import as_shape, require_plane, require_positive
 from jaxuq.core.pytree import is_traced
 from jaxuq.samplers.transforms import Flip, Turn
@@ -24,8 +24,9 @@ ARCMIN = np.radians(1 / 60)
 def power_spectrum(shape: Any, pixel: Any, ell: Any = None, cl: Any = None) -> Array:
     """The variance of each Fourier mode of a map, laid out as `fft2`, for `GaussianPrior`.
 
-    `cl` is in steradians at multipoles `ell`, and `pixel` is an angle. By default it is
-    `typical_cl`. Outside `ell`, the end values hold.
+    It is cl / pixel^2, for `cl` in steradians at multipoles `ell`, and an angle `pixel`. Outside
+    `ell`, the end values hold. By default `cl` is a fit to the spectrum of kappaTNG (Osato et al.
+    2021).
     """
     require_plane(shape := as_shape(shape), "power_spectrum")
     require_positive(pixel=(pixel := radians(pixel, "pixel")))
@@ -76,10 +77,8 @@ def halo_map(key: Array, variance: Array, pixel: Any, abundance: Any = 1.0) -> A
 @jax.jit
 def _halo_map(key: Array, variance: Array, pixel: Array, abundance: Array) -> Array:
     field_key, place_key, mass_key = jax.random.split(key, 3)
-    ell, each = (
-        _multipoles(variance.shape, pixel),
-        lambda values: jnp.asarray(values)[:, None, None],
-    )
+    ell = _multipoles(variance.shape, pixel)
+    each = lambda values: jnp.asarray(values)[:, None, None]
     phase = ell * each(RADII * ARCMIN)
     profiles = each(typical_cl(0.7 / (RADII * ARCMIN))) / (1 + 4 * phase**2) / (1 + 0.36 * phase**2)
     diffuse = typical_cl(ell) * (0.05 + 0.5 / (1 + (ell / 1500) ** 2))
@@ -124,5 +123,5 @@ def _planes_map(key: Array, planes: Array, nearness: Array, shape: tuple[int, ..
 
 def _multipoles(shape: tuple[int, ...], pixel: Any) -> Array:
     """The mean, which no shear shows, counts as the longest wave."""
-    radius = jnp.sqrt(sum(f**2 for f in frequencies(shape)))
+    radius = jnp.sqrt(squared_frequency(shape))
     return 2 * np.pi / pixel * jnp.maximum(radius, 1 / max(shape))

@@ -77,17 +77,18 @@ class CoilConvolution:
                 image = jnp.fft.ifft(jnp.fft.ifft(spectrum)[:, :rows].T)[:, :columns]
             return total + coil[0].conj() * image, None
 
-        image = lax.scan(
-            add,
-            jnp.zeros_like(self.maps[0] * x * self.response[0, 0, 0]),
-            (self.maps, self.response),
-        )[0]
+        zero = jnp.zeros_like(self.maps[0] * x * self.response[0, 0, 0])
+        image = lax.scan(add, zero, (self.maps, self.response))[0]
         return image if self.is_complex else image.real
 
 
 @pytree
 class Cartesian(Coils):
-    """Centred k-space as (coil, y, x), which is zero outside `mask`."""
+    """Centred k-space as (coil, y, x), which is zero outside `mask`.
+
+    y_c = mask F(map_c x), for the centred, orthonormal FFT F: the model of SENSE (Pruessmann et al.
+    1999). `maps` are (coil, y, x). With `real` the image is real, and they must hold its phase.
+    """
 
     maps: Array
     mask: Array
@@ -120,7 +121,11 @@ class Cartesian(Coils):
 
 @pytree
 class NonCartesian(Coils):
-    """Samples (coil, ...) along a `trajectory` (..., 2) in cycles per pixel, y first."""
+    """Samples (coil, ...) along a `trajectory` (..., 2) in cycles per pixel, y first.
+
+    y_c(f) = N^(-1/2) sum over the N pixels n of map_c[n] x[n] exp(-2 pi i f.(n - shape // 2)).
+    `maps` and `real` are as for `Cartesian`.
+    """
 
     maps: Array
     transform: NUFFT
@@ -160,9 +165,8 @@ class NonCartesian(Coils):
     def _kernel(self, weight: Array) -> Array:
         """Lag 0 first. The lag of half the grid joins no two pixels, and has no partner."""
         grid = tuple(2 * next_fast_len(n) for n in self.shape)
-        kernel = (
-            self._sum(weight.ravel(), grid, to_points=False).conj().at[0].set(0).at[:, 0].set(0)
-        )
+        kernel = self._sum(weight.ravel(), grid, to_points=False).conj()
+        kernel = kernel.at[0].set(0).at[:, 0].set(0)
         return jnp.fft.ifftshift(kernel) / math.sqrt(math.prod(self.shape))
 
     def _sum(self, values: Array, shape: tuple[int, ...], to_points: bool) -> Array:

@@ -17,8 +17,9 @@ SQUARINGS = 5
 def espirit(block: Any, shape: Any, sigma: float = 0.0) -> np.ndarray:
     """Maps (coil, y, x) whose squares sum to 1 on the object, and that are 0 away from it.
 
-    `block` is a fully sampled centre of k-space, as (coil, y, x), with white noise of SD `sigma`.
-    The phase is that of the coils' principal component.
+    By ESPIRiT (Uecker et al. 2014): at each pixel, the eigenvector of eigenvalue near 1 of the
+    projection on the block's patches. `block` is a fully sampled centre of k-space, as (coil, y,
+    x), with white noise of SD `sigma`. The phase is that of the coils' principal component.
     """
     block, shape = np.asarray(block), as_shape(shape)
     if block.ndim != 3 or min(block.shape[1:]) < LEAST_WIDTH or not np.isfinite(block).all():

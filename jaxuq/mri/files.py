@@ -88,21 +88,20 @@ class _Encoding(NamedTuple):
     def of(cls, xml: bytes) -> "_Encoding":
         """Only these are read, since real headers often break the schema elsewhere."""
         root = ElementTree.fromstring(xml)
-        find = lambda path: root.findtext(
-            "/".join(f"{{*}}{tag}" for tag in f"encoding {path}".split()), "0"
-        )
-        pair = lambda name: (
-            float(find(f"encodedSpace {name} x")),
-            float(find(f"encodedSpace {name} y")),
-        )
+
+        def find(path: str) -> str:
+            return root.findtext("/".join(f"{{*}}{tag}" for tag in f"encoding {path}".split()), "0")
+
+        def pair(name: str) -> tuple[float, float]:
+            return float(find(f"encodedSpace {name} x")), float(find(f"encodedSpace {name} y"))
+
         (rows, columns), field = pair("matrixSize"), pair("fieldOfView_mm")
         if min(rows, columns, *field) <= 0:
             raise ValueError("its header gives no encoded matrix or field of view")
         centre = int(find("encodingLimits kspace_encoding_step_1 center")) or int(columns) // 2
         wanted = float(find("reconSpace fieldOfView_mm x"))
-        return cls(
-            find("trajectory") == "cartesian", (int(rows), int(columns)), field, wanted, centre
-        )
+        is_cartesian = find("trajectory") == "cartesian"
+        return cls(is_cartesian, (int(rows), int(columns)), field, wanted, centre)
 
 
 def _from_fastmri(file: Any, which: dict[str, int]) -> Scan:
@@ -124,9 +123,8 @@ def _from_ismrmrd(path: Path, group: str, which: dict[str, int]) -> Scan:
     with ismrmrd.Dataset(str(path), group, mode="r") as dataset:
         encoding = _Encoding.of(dataset.read_xml_header())
         heads = dataset._dataset["data"].fields("head")[:]
-        has = lambda name: (
-            heads["flags"] >> np.uint64(getattr(ismrmrd, f"ACQ_IS_{name}") - 1) & 1 == 1
-        )
+        bit = lambda name: np.uint64(getattr(ismrmrd, f"ACQ_IS_{name}") - 1)
+        has = lambda name: heads["flags"] >> bit(name) & 1 == 1
         is_noise = has("NOISE_MEASUREMENT")
         wanted = ~np.any([is_noise, *map(has, NOT_IMAGING.split())], axis=0)
         wanted &= heads["encoding_space_ref"] == 0
@@ -136,16 +134,14 @@ def _from_ismrmrd(path: Path, group: str, which: dict[str, int]) -> Scan:
             wanted &= heads["idx"][name] == _choose(name, heads["idx"][name][wanted], which)
         if heads["idx"]["kspace_encode_step_2"][wanted].any() or has("REVERSE")[wanted].any():
             raise ValueError("3-D and echo-planar scans are not supported")
-        is_reference = (
-            wanted & has("PARALLEL_CALIBRATION") & ~has("PARALLEL_CALIBRATION_AND_IMAGING")
-        )
+        is_reference = has("PARALLEL_CALIBRATION") & ~has("PARALLEL_CALIBRATION_AND_IMAGING")
+        is_reference &= wanted
         # Such lines either fill the image's gaps, or repeat its lines and may differ in contrast.
         steps = heads["idx"]["kspace_encode_step_1"]
         is_reference &= np.isin(steps[is_reference], steps[wanted & ~is_reference]).any()
         kinds = wanted & ~is_reference, is_reference, is_noise
-        lines, reference, quiet = (
-            [*map(dataset.read_acquisition, np.flatnonzero(k))] for k in kinds
-        )
+        read_all = lambda kind: [*map(dataset.read_acquisition, np.flatnonzero(kind))]
+        lines, reference, quiet = map(read_all, kinds)
     if encoding.is_cartesian:
         scan, averages = _on_grid(lines, encoding)
         scan = replace(scan, reference=_on_grid(reference, encoding)[0] if reference else None)

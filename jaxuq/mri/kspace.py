@@ -5,7 +5,13 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxuq.core.checks import as_shape, require_plane, require_positive, require_shape
+from jaxuq.core.checks import (
+    as_shape,
+    require_choice,
+    require_plane,
+    require_positive,
+    require_shape,
+)
 from jaxuq.core.noise import require_unmasked
 from jaxuq.core.pytree import is_traced
 from jaxuq.medical.misfit import allowing_for_misfit
@@ -41,7 +47,8 @@ def observe(
         maps: (coil, y, x). By default from ESPIRiT.
         sigma: The SD of each real component, for all coils or each. By default from `noise`, or
             else from the edge of k-space, and raised if no image fits the data to that.
-        trajectory: (..., 2), with coordinate i for the image's axis i, in `units`: one of `UNITS`.
+        trajectory: (..., 2), with coordinate i for the image's axis i.
+        units: The trajectory's: "cycles/pixel", "radians/pixel" or "cycles/fov".
         shape: The image's, for a trajectory without maps.
         noise: Samples (coil, ...) of noise alone, by which the coils are whitened.
         real: Take the image as real and not negative, as networks need. Estimated maps then hold
@@ -131,8 +138,7 @@ def _on_trajectory(
 ) -> tuple[Any, Any]:
     if mask is not None:
         raise ValueError("give a mask or a trajectory, not both")
-    if units not in UNITS:
-        raise ValueError(f"units must be one of {', '.join(UNITS)}, not {units!r}")
+    require_choice("units", units, UNITS)
     if np.shape(trajectory)[-1:] == (2,):
         trajectory = trajectory / np.array([(1, 1), (2 * np.pi,) * 2, shape])[UNITS.index(units)]
     trajectory = checked_trajectory(trajectory)
@@ -162,9 +168,8 @@ def _maps(
     if trajectory is None:
         block, echo = sampled_block(kspace, mask)
     else:
-        block, echo = gridded_block(
-            kspace.reshape(len(kspace), -1), trajectory.reshape(-1, 2), shape
-        )
+        samples = kspace.reshape(len(kspace), -1)
+        block, echo = gridded_block(samples, trajectory.reshape(-1, 2), shape)
     if len(kspace) > 1:
         maps = espirit(block, shape, sigma)
     # An echo away from the centre is a ramp of phase, which a prior would take for structure.

@@ -19,7 +19,7 @@ def equispaced_mask(shape: Any, acceleration: float = 4, centre: float = 0.08) -
 
 
 def random_mask(key: Array, shape: Any, acceleration: float = 4, centre: float = 0.08) -> Array:
-    """The same with the other lines at random, as in fastMRI (Zbontar et al. 2018)."""
+    """`equispaced_mask` with the other lines at random, as in fastMRI (Zbontar et al. 2018)."""
     shape, is_central, more = _plan(shape, acceleration, centre, axes=1)
     return jnp.broadcast_to(_chosen(key, is_central, 0, more), shape)
 

@@ -25,7 +25,6 @@ def _ring(key: Array, shape: tuple[int, int], coils: int) -> Array:
     y, x = jnp.meshgrid(*(jnp.linspace(-1, 1, n) for n in shape), indexing="ij", sparse=True)
     around = (jnp.arange(coils)[:, None, None] + turn[0] + 0.2 * turn) / coils
     # The field of a long wire falls as 1 / distance, and turns about it.
-    maps = jnp.exp(2j * np.pi * phase) / (
-        x + 1j * y - (1.5 + 0.2 * distance) * jnp.exp(2j * np.pi * around)
-    )
+    wires = (1.5 + 0.2 * distance) * jnp.exp(2j * np.pi * around)
+    maps = jnp.exp(2j * np.pi * phase) / (x + 1j * y - wires)
     return maps / jnp.sqrt(squared(maps).sum(axis=0))

@@ -23,34 +23,50 @@ TRIES = 8  # crops, of which one is taken, brighter ones more often
 class Crops:
     """`(key) -> image`: a random crop of one of your images, flipped and turned.
 
-    `images` are 2-D and of one size: an array, a list, or `jaxuq.radio.read_skies(...)`.
+    Each image is as likely as any other, and within it brighter crops are taken more often.
+
+    Args:
+        images: 2-D ones: an array, a list, or `jaxuq.radio.read_skies(...)`. If their sizes differ,
+            each is stored padded to the most rows and the most columns of any.
+        shape: Of a crop, which must fit in every image. By default that of the images, if they all
+            have the same.
     """
 
     images: Array
     shape: tuple[int, ...] = static()
+    sizes: Array | None = None  # of each image, if they differ. Then `images` are padded
 
     def __init__(self, images: Iterable[Any], shape: tuple[int, ...] | None = None) -> None:
         stack = [np.asarray(image) for image in images]
-        if len(shapes := {image.shape for image in stack}) != 1 or stack[0].ndim != 2:
-            raise ValueError(
-                f"images must be 2-D and of one size, not {sorted(shapes)[:3] or 'none'}"
-            )
+        shapes = sorted({image.shape for image in stack})
+        if {len(size) for size in shapes} != {2}:
+            others = [size for size in shapes if len(size) != 2]
+            raise ValueError(f"images must be 2-D, not {others[:3] or 'none'}")
+        if shape is None and len(shapes) > 1:
+            raise ValueError(f"images of different sizes, {shapes[:3]}, need a shape for the crops")
         for index, image in enumerate(stack):
             if np.iscomplexobj(image) or not np.isfinite(image.astype(np.float32)).all():
                 raise ValueError(f"image {index} is complex, or holds NaN or infinity")
-        shape = as_shape(stack[0].shape if shape is None else shape)
-        if len(shape) != 2 or np.any(np.greater(shape, stack[0].shape)):
-            raise ValueError(f"crops of {shape} do not fit in images of {stack[0].shape}")
-        assign(self, images=jax.device_put(np.stack(stack, dtype=np.float32)), shape=shape)
+        shape = as_shape(shapes[0] if shape is None else shape)
+        for size in shapes:
+            if len(shape) != 2 or np.any(np.greater(shape, size)):
+                raise ValueError(f"crops of {shape} do not fit in images of {size}")
+        padded = np.zeros((len(stack), *np.max(shapes, axis=0)), np.float32)
+        for room, image in zip(padded, stack, strict=True):
+            room[: image.shape[0], : image.shape[1]] = image
+        sizes = jnp.asarray([image.shape for image in stack]) if len(shapes) > 1 else None
+        assign(self, images=jax.device_put(padded), shape=shape, sizes=sizes)
 
     def __call__(self, key: Array) -> Array:
         place_key, choice_key, flip_key, turn_key = jax.random.split(key, 4)
         room = np.subtract(self.images.shape, (1, *self.shape)) + 1
         corners = jax.random.randint(place_key, (TRIES, 3), 0, room)
-        corners = corners.at[:, 0].set(corners[0, 0])
-        crops = jax.vmap(lambda at: lax.dynamic_slice(self.images, at, (1, *self.shape))[0])(
-            corners
-        )
+        index = corners[0, 0]
+        if self.sizes is not None:
+            within = self.sizes[index] - np.array(self.shape) + 1
+            corners = jax.random.randint(place_key, (TRIES, 3), 0, jnp.append(room[0], within))
+        crop = lambda corner: lax.dynamic_slice(self.images, corner, (1, *self.shape))[0]
+        crops = jax.vmap(crop)(corners.at[:, 0].set(index))
         choice = jax.random.categorical(choice_key, jnp.log(jnp.abs(crops).max(axis=(1, 2))))
         return Turn()(turn_key, Flip()(flip_key, crops[choice]))
 
@@ -75,7 +91,7 @@ class Through:
 
     def __call__(self, key: Array) -> tuple[Observation, Array]:
         image_key, gain_key, noise_key = jax.random.split(key, 3)
-        truth = _log_uniform(gain_key, *self.gains) * self.images(image_key)
+        truth = log_between(*self.gains, jax.random.uniform(gain_key)) * self.images(image_key)
         return self.obs.simulate(noise_key, truth), truth
 
 
@@ -103,10 +119,11 @@ class Noisy:
     def __call__(self, key: Array) -> tuple[Array, Array, Array]:
         image_key, level_key, noise_key = jax.random.split(key, 3)
         truth = self.images(image_key)
-        level = _log_uniform(level_key, *(self.sigma or self.peak_to_sigma))
+        level = log_between(*(self.sigma or self.peak_to_sigma), jax.random.uniform(level_key))
         sigma = level if self.sigma else peak_of(truth) / level
         return truth + sigma * jax.random.normal(noise_key, truth.shape), sigma, truth
 
 
-def _log_uniform(key: Array, low: Any, high: Any) -> Array:
-    return low * (high / low) ** jax.random.uniform(key)
+def log_between(low: Any, high: Any, share: Any) -> Any:
+    """That share of the way from `low` to `high`, on a logarithmic scale."""
+    return low * (high / low) ** share

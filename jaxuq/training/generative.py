@@ -29,15 +29,15 @@ FEWEST = 16  # values in a coarse view
 class CRPSLoss:
     """The fair CRPS of `samples` draws: mean |x_i - x| - mean over pairs of |x_i - x_j| / 2.
 
-    The true posterior minimises it, whatever its shape, but only pixel by pixel. To tie pixels
-    together it is also taken on the image smoothed to four scales, on its logarithm and its dirty
-    image, and with the rms over the image for |.|, which is the energy score.
+    The true posterior minimises it, whatever its shape (Gneiting and Raftery 2007), but only pixel
+    by pixel. To tie pixels together it is also taken on the image smoothed to four scales, on its
+    logarithm and its dirty image, and with the rms over the image for |.|, which is the energy
+    score.
 
-    With `tuned`, the reward for spread has a factor that moves until the mean of P draws has
-    (P + 1) / 2P of one draw's squared error, as for true draws. A draw is also pulled toward the
-    data if it fits them worse than the truth could. If the GAN has a critic, that is trained too,
-    and its opinion has the weight `adversarial`. The value is the mean pixel's CRPS, in dB over
-    the noise.
+    With `tuned`, the reward for spread has a factor that moves until the mean of P draws has (P +
+    1) / 2P of one draw's squared error, as for true draws. A draw is also pulled toward the data if
+    it fits them worse than the truth could. If the GAN has a critic, that is trained too, and its
+    opinion has the weight `adversarial`. The value is the mean pixel's CRPS, in dB over the noise.
     """
 
     samples: int = static(default=2)
@@ -84,8 +84,9 @@ class CRPSLoss:
 class RegularisedLoss(CRPSLoss):
     """The loss of Bendel et al. (2023): L1 on the mean of P draws, less a reward for their spread.
 
-    The reward is `reward` times what is right for Gaussian pixels. The rest is as in `CRPSLoss`,
-    but without the energy score and the logarithm, which are far from Gaussian.
+    It is |x - m| - reward mean |x_i - m| / sqrt(P^2 - 1), for P = `samples` draws x_i of mean m. A
+    `reward` of 1 is right for Gaussian pixels. The rest is as in `CRPSLoss`, but without the energy
+    score and the logarithm, which are far from Gaussian.
     """
 
     tuned: bool = static(default=True)

@@ -140,10 +140,8 @@ def _identity(trainer: Trainer, state: State, log: _Log, losses: Array) -> dict[
     @jax.jit
     def update_at(state: State, count: int) -> Array:
         set_count = lambda leaf: leaf + count if jnp.issubdtype(leaf.dtype, jnp.integer) else leaf
-        moments, ones = (
-            jax.tree.map(set_count, state.optimizer),
-            optax.tree.ones_like(state.weights),
-        )
+        moments = jax.tree.map(set_count, state.optimizer)
+        ones = optax.tree.ones_like(state.weights)
         return optax.tree.norm(trainer.optimizer.update(ones, moments, state.weights)[0])
 
     return {

@@ -46,7 +46,9 @@ def default_loss(model: Any, key: Array, example: Any) -> Array:
 def reconstruction_loss(model: Any, _key: Array, example: tuple[Observation, Array]) -> Array:
     """Minus the SNR in dB, on a linear and a logarithmic scale, plus a little of chi-squared.
 
-    If the model offers its `iterates`, all count, the last ones most.
+    With e(a, b) = 10 log10(|a - b|^2 / |b|^2), it is about (e(x, truth) + 0.3 e(s(x), s(truth))) /
+    1.3 + 0.5 log10 max(chi2 / dof, 1), where s is an arcsinh stretch. If the model offers its
+    `iterates`, all count, the last ones most.
     """
     obs, truth = example
     images = model.iterates(obs) if hasattr(model, "iterates") else model(obs).image[None]
@@ -76,7 +78,9 @@ def prior_loss(prior: LearnedPrior, key: Array, example: tuple[Observation, Arra
 class DenoisingLoss:
     """Minus the gain in dB, plus `penalty` times how far 2 D - I is from being non-expansive.
 
-    Its Jacobian is taken at a random point between the truth and the noisy image.
+    That is 10 log10(mean (D(noisy) - truth)^2 / sigma^2 + 0.02) + penalty max(|J|^2 - 0.95, 0)
+    (Pesquet et al. 2021). The Jacobian J of 2 D - I is taken at a random point between the truth
+    and the noisy image, and its norm by `power_steps` power steps.
     """
 
     penalty: float = static(default=0.0)

@@ -18,9 +18,9 @@ class Run:
 
     def figure(self) -> Any:
         """Both curves, as a matplotlib Figure."""
-        from matplotlib.figure import Figure
+        from jaxuq.plot import Figure  # matplotlib is slow to import
 
-        figure = Figure(layout="constrained")
+        figure = Figure()
         axes = figure.subplots(subplot_kw={"xlabel": "step", "ylabel": "loss"})
         axes.plot(np.arange(1, len(self.loss) + 1), self.loss, alpha=0.3, label="training")
         axes.plot(self.validation_steps, self.validation_loss, marker="o", label="validation")

@@ -61,9 +61,8 @@ class Trainer:
     def with_weights(self, weights: list[Array]) -> Any:
         (leaves, structure), new = jax.tree.flatten(self.model, _is_frozen), iter(weights)
         pairs = zip(leaves, self.is_weight, strict=True)
-        return jax.tree.unflatten(
-            structure, [next(new) if chosen else old for old, chosen in pairs]
-        )
+        mixed = [next(new) if chosen else old for old, chosen in pairs]
+        return jax.tree.unflatten(structure, mixed)
 
     def step(self, state: State) -> tuple[State, Report]:
         keys = jax.random.split(jax.random.fold_in(self.key, state.step), self.layout)
@@ -93,8 +92,10 @@ class Trainer:
         return loss, Report(loss, is_finite, jnp.isfinite(loss), _conditions(model, example))
 
     def _gradient(self, state: State, keys: Array) -> tuple[Any, Array, Report]:
-        """The mean gradient over all devices, with each example's clipped: a hard one can have a
-        gradient a thousand times the others'."""
+        """The mean gradient over all devices, with each example's clipped.
+
+        A hard one can have a gradient a thousand times the others'.
+        """
 
         def clipped(key: Array) -> tuple[Any, Any]:
             judge = jax.grad(lambda weights: self._judge(weights, self.examples, key), has_aux=True)

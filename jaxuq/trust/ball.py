@@ -29,6 +29,7 @@ class Ball:
         return _norm(x - self.center) / self.radius
 
     def contains(self, x: Array) -> Array:
+        """Whether the image x lies in the ball."""
         return self.score(x) <= 1
 
 
@@ -49,6 +50,7 @@ class BallScale:
 def calibrate_ball(cases: Cases, rule: Rule | None = None, **labels: Any) -> BallScale:
     """The scale at which balls hold the truth as often as `rule` asks, by default 90%.
 
+    The rule, by default `SplitConformal()`, is given each image's |truth - center| / radius.
     `labels` are `subjects` or `weights`, as for `calibrate`.
     """
     choose = labelled(rule or SplitConformal(), len(cases), **labels)

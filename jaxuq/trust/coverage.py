@@ -11,11 +11,11 @@ from scipy.special import erf, ndtri
 from jaxuq.calibration.calibrate import BANDS, SOURCE
 from jaxuq.calibration.calibrated import named_bands
 from jaxuq.calibration.cases import Case, Cases
-from jaxuq.core.arrays import filter_image
-from jaxuq.core.checks import require_positive, require_shape
+from jaxuq.core.checks import require_positive, require_probability, require_shape
 from jaxuq.core.protocols import Observation, Prior, dirty_image
 from jaxuq.core.results import Draws, Estimate, Interval
 from jaxuq.credible.region import region_about
+from jaxuq.priors.rough import deconvolved
 from jaxuq.trust.curves import LEVELS, Report, Tally
 
 GLOBAL = ("ball", "HPD", "TARP")
@@ -35,6 +35,10 @@ def check_coverage(
 ) -> Report:
     """Test draws or intervals on `Simulations` or `Predictions`, pixel by pixel and as a whole.
 
+    For a statistic t and S draws, the rank (#{t(draw) < t(truth)} + uniform) / (S + 1) is uniform
+    if the draws are exact. t is each pixel, the distance from the mean (ball), the negative log
+    posterior (HPD), or the distance from a reference (TARP; Lemos et al. 2023).
+
     Draws must rank the truth uniformly at every level. Intervals must cover `level` of the pixels;
     their other levels and the global tests take them as independent Gaussians, and do not count.
 
@@ -48,10 +52,7 @@ def check_coverage(
     """
     if not isinstance(cases, Cases):
         raise TypeError(f"give Simulations or Predictions, not a {type(cases).__name__}")
-    if not (0 < level < 1 and 0 < significance < 1):
-        raise ValueError(
-            f"level and significance must be between 0 and 1, not {level}, {significance}"
-        )
+    require_probability(level=level, significance=significance)
     if len(cases) < 2 or (references is not None and len(references) != len(cases)):
         raise ValueError("there must be at least 2 images, and a reference for each if any")
     require_positive(bands=tuple(bands))
@@ -149,12 +150,12 @@ def _statistics(case: Case, images: np.ndarray, prior: Any, reference: Any) -> d
 
 
 def _reference(case: Case, shape: tuple[int, ...]) -> Any:
-    return None if case.obs is None or np.shape(case.truth) != shape else _deconvolved(case.obs)
+    return None if case.obs is None or np.shape(case.truth) != shape else _rough_image(case.obs)
 
 
 @jax.jit
-def _deconvolved(obs: Observation) -> Any:
-    return filter_image(dirty_image(obs), 1 / (obs.spectrum() + 0.1))
+def _rough_image(obs: Observation) -> Any:
+    return deconvolved(dirty_image(obs), obs.spectrum(), 0.1)
 
 
 @jax.jit

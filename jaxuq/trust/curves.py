@@ -27,20 +27,20 @@ class Curve:
     is_whole: bool = True  # if not, only that level is promised, and more coverage is no fault
 
     def at(self, level: float) -> float:
+        """How often the truth was covered at this nominal level."""
         return float(np.interp(level, self.nominal, self.covered))
 
     @property
     def verdict(self) -> str:
+        """One of "passes", "under-covers" and "over-covers"."""
         gaps = (self.covered - self.nominal) / self.band
-        worst = (
-            gaps[np.abs(gaps).argmax()]
-            if self.is_whole
-            else np.interp(self.level, self.nominal, gaps)
-        )
+        at_level = np.interp(self.level, self.nominal, gaps)
+        worst = gaps[np.abs(gaps).argmax()] if self.is_whole else at_level
         return "passes" if abs(worst) <= 1 else "under-covers" if worst < 0 else "over-covers"
 
     @property
     def passes(self) -> bool:
+        """Whether it keeps its promise. An interval may over-cover, and draws may not."""
         return self.verdict == "passes" or (self.verdict == "over-covers" and not self.is_whole)
 
 
@@ -91,6 +91,7 @@ class Report:
 
     @property
     def passes(self) -> bool:
+        """Whether every promised curve passes."""
         return all(self.curves[name].passes for name in self.promised)
 
     def __bool__(self) -> bool:
@@ -111,11 +112,12 @@ class Report:
         return "\n".join([*lines, last])
 
     def figure(self) -> Any:
-        from matplotlib.figure import Figure  # slow to import
+        """Each curve with its band, as a matplotlib Figure."""
+        from jaxuq.plot import Figure  # matplotlib is slow to import
 
         columns = min(len(self.curves), 4)
         rows = -(-len(self.curves) // columns)
-        figure = Figure(figsize=(3 * columns, 3.1 * rows), layout="constrained")
+        figure = Figure((3 * columns, 3.1 * rows))
         for index, (name, curve) in enumerate(self.curves.items(), 1):
             ax, p = figure.add_subplot(rows, columns, index), curve.nominal
             ax.fill_between(p, p - curve.band, p + curve.band, color="0.85")

@@ -9,11 +9,10 @@ from jax import Array
 
 from jaxuq.calibration.cases import Simulate, Simulations
 from jaxuq.calibration.rules import conformal_p_value
-from jaxuq.core.arrays import divide, filter_image, frequencies, rms
+from jaxuq.core.arrays import blurred, divide, rms
 from jaxuq.core.protocols import Observation, Reconstructor
 from jaxuq.core.pytree import as_pytree, pytree
-from jaxuq.defaults import default_prior
-from jaxuq.reconstructors.map import MAP
+from jaxuq.defaults import default_prior, fixed_steps
 
 BLURS = (1.0, 4.0)  # pixels
 NEIGHBOURS = 3
@@ -24,8 +23,9 @@ STEPS = 150
 class DriftTest:
     """Gives a p-value for "this observation is like the calibration set".
 
-    If it is, the value is at most a with a chance of at most a. It is never under 1 / (n + 1), and
-    a large one does not show that intervals cover.
+    It is p = (1 + #{s_i >= s}) / (n + 1), where a score s is the distance from the features of one
+    fit to the nearest of the others. If the claim is true, p is at most a with a chance of at most
+    a. It is never under 1 / (n + 1), and a large one does not show that intervals cover.
     """
 
     reconstructor: Reconstructor
@@ -47,7 +47,7 @@ def drift_test(
 
     It compares how well `reconstructor`, by default a MAP, fits the data, and how its image looks.
     """
-    solve = as_pytree(reconstructor or MAP(default_prior(obs), tolerance=0, max_steps=STEPS))
+    solve = as_pytree(reconstructor or fixed_steps(default_prior(obs), STEPS))
     cases = Simulations(key, lambda _, seen: solve(seen), obs, truths, simulate=simulate)
     if not len(cases):
         raise ValueError("there are no truths")
@@ -59,8 +59,7 @@ def drift_test(
 def fit_features(obs: Observation, image: Array) -> Array:
     """Logarithms of what a fit leaves of the data, and of how its image fills the field."""
     residual, size = obs.residual(image) / obs.noise, jnp.abs(image) / obs.noise
-    squared = sum(k**2 for k in frequencies(obs.shape))
-    fine, coarse = (filter_image(size, jnp.exp(-2 * (np.pi * b) ** 2 * squared)) for b in BLURS)
+    fine, coarse = (blurred(size, sd) for sd in BLURS)
     border = jnp.ones(obs.shape).at[tuple(slice(n // 8, n - n // 8) for n in obs.shape)].set(0)
     misfit = [
         obs.chi2(image) / obs.dof,

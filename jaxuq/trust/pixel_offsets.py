@@ -30,17 +30,17 @@ class PixelOffsets:
     def __call__(self, result: Draws | Interval) -> Interval:
         bars = as_interval(result)
         require_shape("the image", bars.center, self.offsets.shape)
-        return Interval(
-            bars.center, bars.below + self.offsets, bars.above + self.offsets, bars.status
-        )
+        below, above = bars.below + self.offsets, bars.above + self.offsets
+        return Interval(bars.center, below, above, bars.status)
 
 
 def k_rcps(cases: Cases, rule: Any = None, classes: int = 8, share: float = 0.5) -> PixelOffsets:
     """Offsets with the promise of `rule`, by default `RCPS()`, and a short mean interval.
 
-    The first `share` of the images, which must be in random order, sort the pixels into `classes`
-    by how often they are missed, and weigh the classes. The rest then calibrate one common shift.
-    It pays where errors keep to the same pixels, as in aligned medical images.
+    This is K-RCPS (Teneggi et al. 2023): a pixel of class k gets max(0, offset_k + shift). The
+    first `share` of the images, which must be in random order, sort the pixels into `classes` by
+    how often they are missed, and weigh the classes. The rest then calibrate one common shift. It
+    pays where errors keep to the same pixels, as in aligned medical images.
     """
     require_count("classes", classes)
     rule = RCPS() if rule is None else rule
@@ -77,10 +77,8 @@ def _shortest(misses: Any, widths: Any, labels: np.ndarray, alpha: float) -> np.
     """
     rng, shares, samples = np.random.default_rng(0), np.bincount(labels) / len(labels), []
     for label in range(len(shares)):
-        where = (
-            rng.integers(len(misses), size=SAMPLE),
-            rng.choice(np.flatnonzero(labels == label), SAMPLE),
-        )
+        images = rng.integers(len(misses), size=SAMPLE)
+        where = images, rng.choice(np.flatnonzero(labels == label), SAMPLE)
         samples.append([misses[where] + widths[where] / 2, widths[where]])
     errors, widths = np.nan_to_num(np.array(samples, float), posinf=0).swapaxes(0, 1)[:, :, None]
     if not (top := 10 * errors.max()):
