@@ -1,11 +1,14 @@
 """Problems, timing and records that the benchmarks share."""
 
+import contextlib
 import json
 import os
 import platform
 import subprocess
+import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
@@ -17,6 +20,7 @@ import jaxuq as uq
 
 IMAGES = ("M31", "3c288", "CYN", "W28")
 RESULTS = Path(os.environ.get("JAXUQ_RESULTS", Path(__file__).parent / "results"))
+COMMAND = sys.executable, "-c", "from jaxuq.cli import app; app()"
 
 
 def data_file(name, instrument="radio"):
@@ -62,6 +66,26 @@ def first_and_later(function, seconds=2.0):
     while sum(later) < seconds or len(later) < 3:
         later.append(timed(function)[1])
     return {"first_s": first, "later_s": float(np.median(later))}
+
+
+def run_command(words, cache):
+    """Its wall time and peak memory, with this folder as the cache of compiled programs."""
+    start, environment = time.perf_counter(), os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
+    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=environment)
+    with ThreadPoolExecutor(1) as pool:
+        peak = pool.submit(_peak_memory, psutil.Process(process.pid))
+        if process.wait():
+            raise SystemExit(f"{words} failed")
+        return {"seconds": time.perf_counter() - start, "peak_gb": peak.result() / 1e9}
+
+
+def _peak_memory(process):
+    peak = 0
+    with contextlib.suppress(psutil.Error):
+        while True:
+            time.sleep(0.02)
+            peak = max(peak, process.memory_info().rss)
+    return peak
 
 
 def denoiser_arrays(denoiser):

@@ -12,10 +12,10 @@ import jax
 import numpy as np
 from common import RESULTS, record, snr, timed
 from matplotlib.figure import Figure
+from restored import convolved
 from scipy import ndimage
 
 import jaxuq as uq
-from jaxuq.radio.methods import Restored
 
 KEY, LEVEL, BANDS = jax.random.key(7), 0.9, ("all pixels", "on source")
 INJECTED = np.array([3, 6, 12, 30])  # times the noise, which is 1
@@ -97,13 +97,9 @@ def score(method, obs, moved, restore, truths, places, split):
 def restored_bars(result, restore, obs):
     """90% intervals for the restored image, as the method itself would give them."""
     if isinstance(result, uq.Interval):
-        return Restored(jax.tree_util.Partial(given, result), restore)(KEY, obs)
-    bars = uq.Spread(given, target=restore).summarise(result, obs.noise)
+        return convolved(result, restore, obs.noise)
+    bars = uq.Spread(None, target=restore).summarise(result, obs.noise)
     return uq.Interval(bars.center, 1.645 * bars.below, 1.645 * bars.above)
-
-
-def given(result, key, obs):
-    return result
 
 
 def reliability(bars, truths, places, split):

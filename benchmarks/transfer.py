@@ -5,7 +5,6 @@ import numpy as np
 from common import record
 
 import jaxuq as uq
-from jaxuq.radio.examples import Skies
 
 SHAPE, TESTS, PEAK_TO_NOISE = (64, 64), 32, 300
 KEY = jax.random.key(0)
@@ -31,7 +30,7 @@ def main():
         "meerkat": instrument(uq.radio.meerkat_like(0), 2),
         "vlbi": instrument(uq.radio.vlbi_like(0), 4),
     }
-    examples = lambda obs: uq.training.Through(Skies(SHAPE), obs, (PEAK_TO_NOISE,) * 2)
+    examples = lambda obs: uq.training.Through(uq.radio.Skies(SHAPE), obs, (PEAK_TO_NOISE,) * 2)
     denoiser = uq.networks.UNetDenoiser(KEY, nonnegative=True)
     untrained = {  # steps in inverse proportion to their cost
         "unet": (uq.PostProcessing(KEY, nonnegative=True), 2400),

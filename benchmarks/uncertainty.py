@@ -2,17 +2,19 @@
 
 import argparse
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from common import first_and_later, record
+from restored import FLOOR, convolved
 from rivals import rivals
 
 import jaxuq as uq
-from jaxuq.radio.methods import DRAW_STEPS, DRAWS, NETWORK_DRAWS, STEPS, Restored, Setting
 
 SHAPE, CALIBRATION, TESTS = (128, 128), 64, 48
+STEPS, DRAWS, DRAW_STEPS, NETWORK_DRAWS = 150, 16, 15, 8  # as in the main job
 ARRAYS = {"vla": (uq.radio.vla_like(), 2, 12), "vlbi": (uq.radio.vlbi_like(0), 8, 120)}
 KEY = jax.random.key(2028)
 
@@ -23,7 +25,9 @@ def instrument(layout, hours, samples):
     cell = 1 / (3 * np.hypot(uvw[:, 0], uvw[:, 1]).max())
     obs = uq.radio.Visibilities(uvw, np.ones(len(uvw)), 1 / len(uvw)).observe(SHAPE, cell)
     beam = uq.radio.Beam.fit(np.asarray(obs.residual(jnp.zeros(SHAPE))), cell)
-    return obs, Setting(None, beam.convolution(SHAPE, cell), beam.noise_gain(cell))
+    return obs, SimpleNamespace(
+        restore=beam.convolution(SHAPE, cell), noise_gain=beam.noise_gain(cell)
+    )
 
 
 def methods(folder):
@@ -33,7 +37,7 @@ def methods(folder):
 
     found = {
         "wavelet bootstrap": bootstrap(uq.WaveletPrior(), 400, 50),
-        "multiscale bootstrap": bootstrap(uq.MultiscalePrior(), STEPS[0], DRAW_STEPS),
+        "multiscale bootstrap": bootstrap(uq.MultiscalePrior(), STEPS, DRAW_STEPS),
         "gunet bootstrap": uq.Bootstrap(uq.pretrained("radio-gunet"), NETWORK_DRAWS),
         **dict(rivals(folder)),
         **{name: uq.pretrained(name) for name in ("radio-quantiles", "radio-gan")},
@@ -44,23 +48,12 @@ def methods(folder):
     return found
 
 
-@uq.pytree
-class Known:
-    """A method whose result is known, so that it runs once for both targets."""
-
-    result: object
-
-    def __call__(self, key, obs):
-        return self.result
-
-
-def bars_of(result, setting, obs):
-    """A method's raw interval, for pixels or, given a setting, for the restored image."""
-    if isinstance(result, uq.Draws):
-        method = setting.spread(Known(result)) if setting else uq.Spread(Known(result))
-    else:
-        method = Restored(Known(result), setting.restore) if setting else Known(result)
-    return method(KEY, obs)
+def bars_of(result, beam, obs):
+    """A method's raw interval, for pixels or, given a beam, for the restored image."""
+    if not isinstance(result, uq.Draws):
+        return convolved(result, beam.restore, obs.noise) if beam else result
+    options = {"target": beam.restore, "floor": FLOOR / beam.noise_gain} if beam else {}
+    return uq.Spread(None, **options).summarise(result, obs.noise)
 
 
 def nominal(bars, method):
@@ -83,9 +76,9 @@ def coverage(intervals, truths):
     return means | {"width": np.exp(np.nanmean(np.log(width)))}
 
 
-def judge(method, results, skies, obs, setting):
-    raw = [nominal(bars_of(result, setting, obs), method) for result in results]
-    truths = [setting.restore(sky) if setting else sky for sky in skies]
+def judge(method, results, skies, obs, beam):
+    raw = [nominal(bars_of(result, beam, obs), method) for result in results]
+    truths = [beam.restore(sky) if beam else sky for sky in skies]
     by_key = {jax.random.key_data(method_key(i)).tobytes(): bars for i, bars in enumerate(raw)}
     known = lambda key, _: by_key[jax.random.key_data(key).tobytes()]
     calibrated = uq.calibrate(
@@ -108,7 +101,7 @@ def main():
     keys = jax.random.split(jax.random.key(2029), (CALIBRATION + TESTS, 2))
     peaks = 10 ** np.random.default_rng(0).uniform(2, 4, len(keys))
     for array, settings in ARRAYS.items():
-        measurements, setting = instrument(*settings)
+        measurements, beam = instrument(*settings)
         obs, table[array] = measurements.compress(KEY, draws=32), {}
         skies = [uq.radio.simulate_sky(key, SHAPE) for key in keys[:, 0]]
         skies = [sky * p / obs.normal(sky).max() for sky, p in zip(skies, peaks, strict=True)]
@@ -122,7 +115,7 @@ def main():
             pairs = zip(skies[CALIBRATION:], results[CALIBRATION:], strict=True)
             row["snr_db"] = np.mean([float(uq.metrics.snr(sky, r.center)) for sky, r in pairs])
             row["pixels"] = judge(method, results, skies, obs, None)
-            row["restored"] = judge(method, results, skies, obs, setting)
+            row["restored"] = judge(method, results, skies, obs, beam)
             row["training"] = method.trained.card if hasattr(method, "trained") else None
             table[array][name] = row
             print(array, name, row, flush=True)

@@ -39,6 +39,7 @@ class CalibratedImage:
 
     @property
     def guarantee(self) -> str:
+        """What is promised, and for which images, in words."""
         return str(self.calibrated.guarantee)
 
     def __str__(self) -> str:
@@ -48,7 +49,9 @@ class CalibratedImage:
         """The image, its bounds and their half-width, and any `truth`, as a matplotlib Figure."""
         from jaxuq import plot  # matplotlib is slow to import
 
-        bars = Interval(self.image, self.image - self.lower, self.upper - self.image)
+        bars = Interval(
+            *jax.device_put((self.image, self.image - self.lower, self.upper - self.image))
+        )
         figure = plot.interval(bars, truth, **self._style())
         heading = f"{100 * (1 - self.alpha):g}% intervals. {' '.join(self.notes)}"
         figure.suptitle(textwrap.fill(heading, 140), parse_math=False)

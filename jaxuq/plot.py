@@ -21,7 +21,8 @@ class Figure(matplotlib.figure.Figure):
     """A matplotlib Figure that pyplot does not keep. Save it with `savefig`."""
 
     def __init__(self, figsize: tuple[float, float] | None = None, **options: Any) -> None:
-        super().__init__(figsize, **{"layout": "constrained"} | options)
+        options.setdefault("layout", "constrained")
+        super().__init__(figsize, **options)
 
     def _repr_png_(self) -> bytes:
         self.savefig(file := io.BytesIO(), format="png")
@@ -56,7 +57,11 @@ def interval(
 
     The options are those of `images`.
     """
-    panels = {"Lower bound": bars.lower, "Image": bars.center, "Upper bound": bars.upper}
+    panels: dict[str, Any] = {
+        "Lower bound": bars.lower,
+        "Image": bars.center,
+        "Upper bound": bars.upper,
+    }
     if truth is not None:
         panels[f"Truth, {np.mean(bars.covers(truth)):.0%} covered"] = truth
     figure = Figure((PANEL * len(panels) + PANEL + 1.4, PANEL + 0.3))

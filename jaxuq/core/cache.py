@@ -14,7 +14,8 @@ def keep_compiled_programs() -> None:
 
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    if not jax.config.jax_enable_compilation_cache or jax.config.jax_compilation_cache_dir:
+    settings = jax.config.values
+    if not settings["jax_enable_compilation_cache"] or settings["jax_compilation_cache_dir"]:
         return
     folder = platformdirs.user_cache_path("jaxuq", appauthor=False)
     with contextlib.suppress(OSError):  # a read-only home is no reason to stop

@@ -4,10 +4,12 @@ import dataclasses
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
+import numpy as np
 
 from jaxuq.core.registry import storable
 
 T = TypeVar("T")
+LEGIBLE = 8  # values of an array
 
 
 def static(**options: Any) -> Any:
@@ -22,7 +24,9 @@ def pytree(cls: type[T]) -> type[T]:
     Unlike `jax.tree_util.register_dataclass`, JAX rebuilds instances without the constructor.
     So a constructor may check and convert its arguments, and batches of instances still stack.
     """
-    made: Any = dataclasses.dataclass(frozen=True, eq=False)(cls)
+    made: Any = dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+    if "__repr__" not in vars(cls):
+        made.__repr__ = _brief
     fixed = [field.name for field in dataclasses.fields(made) if field.metadata.get("static")]
     free = [field.name for field in dataclasses.fields(made) if field.name not in fixed]
 
@@ -36,6 +40,18 @@ def pytree(cls: type[T]) -> type[T]:
 
     jax.tree_util.register_pytree_with_keys(made, flatten, unflatten)
     return storable(made)
+
+
+def _brief(node: Any) -> str:
+    """With the type and shape of each array that is too long to read."""
+
+    def show(value: Any) -> str:
+        if not isinstance(value, jax.Array | np.ndarray) or is_traced(value):
+            return repr(value)
+        return f"{value.dtype.name}{list(value.shape)}" if value.size > LEGIBLE else str(value)
+
+    fields = (f"{f.name}={show(getattr(node, f.name))}" for f in dataclasses.fields(node) if f.repr)
+    return f"{type(node).__name__}({', '.join(fields)})"
 
 
 def assign(node: T, **fields: Any) -> T:

@@ -1,8 +1,8 @@
 """One slice with calibrated error bars."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ UNLIKE = (
 MISFIT = "The data's misfit is {:.3g} times the noise's variance, which was raised to match."
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Slice(CalibratedImage):
     """A complex image is given as its magnitude. `write` makes NIfTI files."""
 
@@ -90,7 +90,7 @@ def calibrated_slice(
         progress=progress,
     )
     notes = RESEARCH, *[UNLIKE] * (truths is None), *[MISFIT.format(misfit)] * (misfit > 1)
-    return Slice(**vars(found) | {"notes": notes, "pixel": pixel})
+    return Slice(**vars(dataclasses.replace(found, notes=notes)), pixel=pixel)
 
 
 def _with_phase(images: list[np.ndarray], obs: Any) -> list[np.ndarray]:

@@ -42,14 +42,14 @@ class Residuals:
                 self.slope += self._weighted_sum(levered, model.shape)
         self.around /= searched**0.5
 
-    def emission_outside(self, fit: Fit) -> tuple[float, int]:
+    def emission_outside(self, is_noiseless: bool = False) -> tuple[float, int]:
         """The brightest beyond the image, in units of the noise, and the size that holds it.
 
         It is 0 unless it outshines the residual inside, of which it could be a sidelobe.
         """
         peak = np.unravel_index(self.around.argmax(), self.around.shape)
         reach = 2 * max(abs(int(index) - len(self.around) // 2) for index in peak)
-        is_outside = reach > self.size and not fit.is_noiseless
+        is_outside = reach > self.size and not is_noiseless
         return (float(self.around[peak]), reach) if is_outside else (0.0, self.size)
 
     def spectral_index(self, fit: Fit) -> float:
@@ -67,7 +67,7 @@ class Residuals:
 def warnings_of(fit: Fit, left: Residuals, vis: Any, gain_error: float) -> tuple[str, ...]:
     """`vis` is in the units of `fit`."""
     warnings, slope, some = [], np.abs(left.slope).max(), vis.scattered
-    outside, reach = left.emission_outside(fit)
+    outside, reach = left.emission_outside(fit.is_noiseless)
     # The share of the fitted variance that gain errors of twice the given size would explain.
     from_gains = (
         8 * gain_error**2 * np.mean(some.weight * np.abs(some.data) ** 2) / fit.compressed.noise**2

@@ -129,7 +129,7 @@ def image(
         bank = LARGE_BANK if on_patch and not samples else BANK
         fit = fit_noise(fit_key, view.obs, white.leading, cell, solve, bank, trust_weights)
         left = Residuals(white, fit.model, cell, float(fit.compressed.noise))
-        outside, reach = left.emission_outside(fit)
+        outside, reach = left.emission_outside(fit.is_noiseless)
         larger = [n for n in sizes if n > size and n >= 1.05 * reach]
         if outside < OUTSIDE or not larger:
             break

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from astropy.coordinates import EarthLocation
 from erfa import hd2ae
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.spatial.distance import cdist, pdist
 
 from jaxuq.radio.arrays import Layout, meerkat_like, tracks, visible, vla_like, vlbi_like

@@ -3,8 +3,7 @@ import gzip
 import numpy as np
 import pytest
 from astropy.io import fits
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from uvfits_writer import write_uvfits
 
 from jaxuq.radio.fits_skies import read_skies

@@ -137,7 +137,7 @@ def test_a_faint_point_keeps_its_flux_and_lies_in_its_interval():
 def test_a_source_outside_the_image_is_noticed():
     vis = uq.radio.Visibilities(UVW, visibilities(60, -10), 1)
     left = Residuals(vis, np.zeros((48, 48)), CELL.to_value("rad"), NOISE)
-    assert left.emission_outside(fit) == (pytest.approx(500, abs=5), 120)
+    assert left.emission_outside() == (pytest.approx(500, abs=5), 120)
     found = uq.radio.image(vis, size=48, cell=CELL, skies=[blobs((48, 48), s) for s in range(9)])
     assert "emission outside" in found.warnings[0]
 

@@ -5,8 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from astropy.io import fits
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from uvfits_writer import AXES, frequency_table, source_table, write_uvfits
 

@@ -2,8 +2,7 @@ import jax
 import numpy as np
 import pytest
 from astropy import units
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from problems import KEY, blobs, error
 
 import jaxuq as uq

@@ -5,8 +5,7 @@ from astropy import units
 from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy.wcs import WCS
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from problems import KEY, blobs, error
 
 import jaxuq as uq
@@ -177,3 +176,8 @@ def test_a_large_streamed_image_is_calibrated_on_a_patch(monkeypatch):
     assert "patches like" in result.guarantee and "w-term changes" in result.guarantee
     assert result.variance_factor == pytest.approx(1, abs=0.15)
     assert min(result.coverage(sky)[group] for group in ("all", "on source")) > 0.85
+    # The stored method starts from the data, and not from where a simulation is anchored.
+    key = jax.random.key(0)
+    seen = result.observation.compress(key, draws=4).approximate.simulate(key, sky)
+    anchored, moved = (result.calibrated(key, obs) for obs in (seen, seen.about(0 * seen.anchor)))
+    assert np.abs(anchored.center - moved.center).max() < 0.5 * result.noise

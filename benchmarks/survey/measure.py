@@ -1,0 +1,51 @@
+"""One method's times, compilations and memory, in a process that has compiled nothing."""
+
+import multiprocessing
+import resource
+
+import jax
+from cases import COMPILED, ON_HOST
+from common import timed
+from floor import work_of
+
+PATIENCE = 0.15  # seconds of later calls
+COMPILATION = "/jax/core/compile/backend_compile_duration"
+
+
+def in_new_process(name, problems):
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["measure", "jaxuq.training"])
+    with context.Pool(1) as pool:
+        return pool.apply(_measure, (name, problems))
+
+
+def _measure(name, problems):
+    jax.config.update("jax_enable_compilation_cache", False)
+    (function, *arguments), (again, *others) = map((COMPILED | ON_HOST)[name], problems)
+    events = []
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, *_, **__: events.append(event)
+    )
+    jax.clear_caches()
+    row = {"eager": _times(lambda: function(*arguments), events)}
+    row["peak_gb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    events.clear()
+    timed(lambda: again(*others))
+    row["compilations_on_new_data"] = events.count(COMPILATION)
+    if name in ON_HOST:
+        return row, None
+    jax.clear_caches()
+    compiled = jax.jit(function)
+    row["jit"] = _times(lambda: compiled(*arguments), events)
+    work = work_of(function, *arguments)
+    return row | {"steps": work["calls"]}, work
+
+
+def _times(function, events):
+    """Of the first call and the median later one, and how many programs the first compiled."""
+    events.clear()
+    first, later = timed(function)[1], []
+    programs = events.count(COMPILATION)
+    while sum(later) < PATIENCE:
+        later.append(timed(function)[1])
+    return {"first_s": first, "later_s": sorted(later)[(len(later) - 1) // 2], "programs": programs}
