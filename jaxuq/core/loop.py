@@ -109,10 +109,14 @@ def implicit(
     condition: Callable[[State], State],
     solution: State,
     solve: Callable[[Callable[[State], State], State], State],
+    is_gradient: bool = False,
 ) -> State:
     """`solution`, with the derivatives that follow from `condition(solution) = 0`.
 
     `solve(matvec, b)` inverts the condition's Jacobian or its transpose. No iterate is stored.
+    If the condition `is_gradient` of a function of a real image, those two are the same, and the
+    transpose that JAX would derive is slower.
     """
-    tangent = lambda matvec, b: lax.custom_linear_solve(matvec, b, solve, solve)
+    symmetric = is_gradient and not any(map(jnp.iscomplexobj, jax.tree.leaves(solution)))
+    tangent = lambda matvec, b: lax.custom_linear_solve(matvec, b, solve, solve, symmetric)
     return lax.custom_root(condition, lax.stop_gradient(solution), lambda _, x: x, tangent)

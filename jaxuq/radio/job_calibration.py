@@ -74,7 +74,7 @@ class Calibration:
             self.key,
             method,
             obs,
-            population.skies,
+            self.trial.truths(jax.random.fold_in(self.key, 2**31 - 1), population.skies),
             self.rule,
             simulate=self.trial.simulate,
             watch=watch,

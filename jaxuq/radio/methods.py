@@ -19,9 +19,11 @@ from jaxuq.defaults import default_cycles, default_prior, fixed_steps
 from jaxuq.intervals.summaries import Spread
 from jaxuq.observations.compressed import Compressed
 from jaxuq.operators.convolution import Convolution
+from jaxuq.radio.between_pixels import pedestal, raised
 from jaxuq.radio.job_calibration import Calibration, Outcome
 from jaxuq.radio.noise import Fit
 from jaxuq.reconstructors.major_cycles import MajorCycles
+from jaxuq.reconstructors.map import MAP
 from jaxuq.reconstructors.plug_and_play import PnP
 from jaxuq.samplers.bootstrap import Bootstrap
 from jaxuq.shipped import pretrained
@@ -96,20 +98,27 @@ class WithResidual:
     method: Any
     relative: float = 0.0  # an error of the flux scale, which joins the widths
     cycles: MajorCycles | None = None  # for a wide field: the method runs where they end
+    rough: MAP | None = None  # for points between pixels: its image gives the method a pedestal
 
     @property
     def target(self) -> Convolution:
         return self.method.target
 
     def __call__(self, key: Array, obs: Any) -> Explained:
-        status = Status()
-        if self.cycles is not None:
-            compressed = obs if isinstance(obs, Compressed) else obs.compress(key)
-            obs, status = self.cycles.settle(compressed)
-        bars = self.method(key, obs)
-        center = bars.center + obs.residual(bars.draws.center)
+        if not isinstance(obs, Compressed) and (self.cycles or self.rough):
+            obs = obs.compress(key)
+        seen, status = self.cycles.settle(obs) if self.cycles else (obs, Status())
+        if self.rough:
+            base = pedestal(self.rough(seen).image)
+            start, seen = seen.anchor + base, raised(obs, base)
+            seen, status = self.cycles.settle(seen, start) if self.cycles else (seen, status)
+        bars = self.method(key, seen)
+        center, draws = bars.center + seen.residual(bars.draws.center), bars.draws
+        if self.rough:
+            center -= self.target(base)
+            draws = Draws(draws.center - base, draws.images - base, draws.status)
         below, above = (jnp.hypot(w, self.relative * center) for w in (bars.below, bars.above))
-        return replace(bars, center=center, below=below, above=above, status=bars.status | status)
+        return Explained(center, below, above, bars.status | status, draws=draws)
 
 
 @pytree
@@ -131,7 +140,9 @@ class Found(NamedTuple):
 def run(name: str, setting: Setting, key: Array, calibration: Calibration, samples: int) -> Found:
     """Raises `MethodFailed` if it fails, or is a network that cannot stand in for the MAP."""
     method, trial, obs = METHODS[name](setting), calibration.trial, setting.near
-    plain = replace(method.bars, relative=trial.gains.on_flux if trial.gains else 0.0)
+    base, relative = setting.fit.base, trial.gains.on_flux if trial.gains else 0.0
+    rough = None if base is None else fixed_steps(default_prior(obs), STEPS[0])
+    plain = replace(method.bars, relative=relative, rough=rough)
     whole = _after_cycles(plain, obs) if setting.fit.compressed.has_approximation else plain
     # Where the trial's form is the approximate one, the fit has run the cycles already.
     raw = (whole if trial.data is not None else replace(whole, cycles=None))(key, trial.whole)
@@ -151,9 +162,10 @@ def run(name: str, setting: Setting, key: Array, calibration: Calibration, sampl
         raise MethodFailed(f"{failures} calibration skies were outside its range")
     restored = []
     if samples and method.sampler is not None:
-        draws = method.sampler(samples)(key, obs)
+        base = 0 * obs.anchor if base is None else base
+        draws = method.sampler(samples)(key, raised(obs, base))
         draws.status.check()
-        restored = [*map(setting.restore, draws.images)]
+        restored = [setting.restore(image - base) for image in draws.images]
     bars = outcome.calibrated.adjustment(raw, obs.noise)
     fluxes = calibration.measure(method.bars, raw) if calibration.apertures else None
     return Found(raw.draws.center, bars, outcome, restored, fluxes)

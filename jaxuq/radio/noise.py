@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from jaxuq.core.pytree import replace
 from jaxuq.defaults import default_cycles
 from jaxuq.observations.compressed import Compressed
+from jaxuq.radio.between_pixels import needs_pedestal, pedestal, raised
 from jaxuq.radio.visibilities import Visibilities
 from jaxuq.reconstructors.map import MAP
 
@@ -28,6 +29,7 @@ class Fit(NamedTuple):
     is_measured: bool  # if not, the noise is only an upper limit
     is_noiseless: bool  # rounding and the solver limit the fit, not the data
     misfit: float  # the variance over that between neighbouring residuals
+    base: Array | None  # the pedestal, if points lie between pixels
 
 
 def whiten(vis: Any, is_known: bool = False) -> tuple[Any, float]:
@@ -70,16 +72,24 @@ def fit_noise(
     """
     bank_key, noise_key = jax.random.split(key)
     compressed, factor = obs.compress(bank_key, draws=bank), 1.0
-    model = compressed.anchor
+    model, base = compressed.anchor, None
     least = float(np.abs(compressed.anchor_residual).max()) / MAX_DYNAMIC_RANGE
-    for _ in range(MAX_ROUNDS):
-        is_wide = compressed.has_approximation
-        estimate = default_cycles(obs)(compressed, model) if is_wide else solve(compressed)
+
+    def fitted(seen: Compressed) -> Array:
+        offset = 0 * model if base is None else base
+        seen, is_wide = raised(seen, offset), seen.has_approximation
+        estimate = default_cycles(obs)(seen, model + offset) if is_wide else solve(seen)
         estimate.status.check()
-        compressed, ratio = obs.anchor(compressed, model := estimate.image), 1.0
+        return estimate.image - offset
+
+    for _ in range(MAX_ROUNDS):
+        compressed, ratio = obs.anchor(compressed, model := fitted(compressed)), 1.0
+        if base is None and needs_pedestal(compressed.approximate, solve):
+            base = pedestal(model)
+            compressed = obs.anchor(compressed, model := fitted(compressed))
         if not is_known:
             simulated = compressed.approximate.simulate(noise_key, model)
-            ratio = float(compressed.anchor_chi2) / float(simulated.chi2(solve(simulated).image))
+            ratio = float(compressed.anchor_chi2) / float(simulated.chi2(fitted(simulated)))
         ratio = max(ratio, (least / float(obs.noise)) ** 2)
         obs, compressed = (each.noisier(math.sqrt(ratio)) for each in (obs, compressed))
         factor *= ratio
@@ -89,7 +99,9 @@ def fit_noise(
     scatter = neighbour_variance(first.uvw, residual.data, first.weight / factor)
     is_measured = is_known or (abs(ratio - 1) < UNSETTLED and first.count >= MIN_SAMPLES)
     is_noiseless = float(obs.noise) < 3 * least
-    return Fit(obs, compressed, model, is_measured, is_noiseless, 1 / scatter if scatter else 1)
+    return Fit(
+        obs, compressed, model, is_measured, is_noiseless, 1 / scatter if scatter else 1, base
+    )
 
 
 def residuals(vis: Visibilities, model: Array, cell: float) -> Visibilities:

@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import numpy as np
 from jax import Array
 
+from jaxuq.calibration.scores import scratch
 from jaxuq.core.pytree import replace
 from jaxuq.observations.compressed import Compressed
 from jaxuq.observations.measurements import Measurements
 from jaxuq.operators.convolution import Convolution
+from jaxuq.radio.between_pixels import off_grid
 from jaxuq.radio.gains import GainErrors
 from jaxuq.radio.noise import Fit
 from jaxuq.radio.patch import SIDE, brightest_patch
@@ -24,6 +27,7 @@ ON_PATCH = (
 )
 FLAT = " They were seen through the PSF of the field's centre, which the w-term changes elsewhere."
 SHARED = " They shared one bank of noise images."
+OFF_GRID = " They were moved by parts of a pixel, as this sky has bright points between pixels."
 GAINS = " Each had gain errors of {:.3g} in amplitude and phase, so drift was not tested."
 
 
@@ -35,6 +39,7 @@ class Trial:
     data: Measurements | None  # if they are few enough to simulate
     gains: GainErrors | None
     remark: str  # for the guarantee
+    is_off_grid: bool  # whether calibration skies are moved between the pixels
 
     @classmethod
     def of(
@@ -56,17 +61,26 @@ class Trial:
         if on_patch:
             obs = brightest_patch(whole, restore(fit.model))
             # The fit elsewhere took its share of chi-squared, which no patch would show.
-            replica = obs.simulate(jax.random.key(0), obs.anchor)
+            replica = obs.simulate(jax.random.key(0), jax.nn.relu(obs.anchor))
             obs = replace(obs, anchor_chi2=replica.chi2(solve(replica).image))
             restore = view.beam.convolution((SIDE, SIDE), cell)
         remark += FLAT * (is_wide and not data) + GAINS.format(gain_error) * (gain_error > 0)
         gains = GainErrors.of(vis.scattered, obs.shape, cell, gain_error) if gain_error else None
-        return cls(whole, obs, restore, data, gains, remark)
+        is_off_grid = fit.base is not None
+        return cls(whole, obs, restore, data, gains, remark + OFF_GRID * is_off_grid, is_off_grid)
 
     @property
     def near(self) -> Compressed:
         """`obs`, cheap to apply."""
         return self.obs.approximate
+
+    def truths(self, key: Array, skies: Any) -> Any:
+        if not self.is_off_grid:
+            return skies
+        moved = scratch(np.shape(skies), np.float32)
+        for index, sky in enumerate(skies):
+            moved[index] = off_grid(jax.random.fold_in(key, index), sky)
+        return moved
 
     def simulate(self, key: Array, sky: Array) -> Compressed:
         if self.data is None:

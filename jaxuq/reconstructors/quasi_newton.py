@@ -90,7 +90,7 @@ class LBFGS:
             inside = conjugate_gradients(matvec, b * free, precondition(stride), stop)[0]
             return jnp.where(free, inside, b)
 
-        return implicit(condition, state.x, solve), status
+        return implicit(condition, state.x, solve, is_gradient=True), status
 
 
 def _freedom(problem: Problem, x: Array, gradient: Array) -> tuple[Array, Array]:

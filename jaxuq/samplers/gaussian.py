@@ -71,7 +71,9 @@ class GaussianPosterior:
             hessian = lambda x: fixed[0].normal(x) + fixed[1].gradient(x)
             x, status = invert(hessian, lax.stop_gradient(b))
             defect = lambda x: obs.normal(x) + prior.gradient(x) - b
-            return implicit(defect, x, lambda matvec, b: invert(matvec, b)[0]), status
+            return implicit(
+                defect, x, lambda matvec, b: invert(matvec, b)[0], is_gradient=True
+            ), status
 
         def one(index: Array) -> tuple[Array, Status]:
             """The mean first, and then each draw's distance from it."""

@@ -134,6 +134,22 @@ def test_a_faint_point_keeps_its_flux_and_lies_in_its_interval():
     assert found.lower[12, 34] < 6 * NOISE < found.upper[12, 34]
 
 
+def test_a_bright_point_between_pixels_is_fitted_and_covered():
+    data, cell = visibilities(8.5, 6.4), CELL.to_value("rad")
+    found = uq.radio.image(uq.radio.Visibilities(UVW, data, 1), size=48, cell=CELL, samples=4)
+    assert found.is_guaranteed and not found.warnings
+    assert (
+        found.noise == pytest.approx(NOISE, rel=0.05) and np.abs(found.residual).max() < 5 * NOISE
+    )
+    north, west = cell * (np.indices((48, 48)) - np.array([24 + 6.4, 24 - 8.5])[:, None, None])
+    along = (north + 1j * west) * np.exp(1j * found.beam.angle)
+    widths = np.hypot(along.real / found.beam.major, along.imag / found.beam.minor)
+    truth = 0.5 * 0.5 ** (4 * widths**2)
+    assert np.mean((found.lower <= truth) & (truth <= found.upper)) > 0.85
+    assert np.abs(found.image - truth).max() < 6 * NOISE
+    assert np.abs(found.samples.mean(axis=0) - truth).max() < 20 * NOISE
+
+
 def test_a_source_outside_the_image_is_noticed():
     vis = uq.radio.Visibilities(UVW, visibilities(60, -10), 1)
     left = Residuals(vis, np.zeros((48, 48)), CELL.to_value("rad"), NOISE)
