@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import rms
+from jaxuq.core.arrays import rms, total
 from jaxuq.core.checks import require_positive, require_shape
 from jaxuq.core.pytree import is_traced
 
@@ -118,16 +118,15 @@ def _ssim(truth: Array, estimate: Array, peak: Array) -> Array:
 def _local_moments(image: Array) -> tuple[Array, Array]:
     """The mean and variance in each window, about its own mean: E[x^2] - E[x]^2 would cancel."""
     taps = np.exp(-(((np.arange(WINDOW) - WINDOW // 2) / WINDOW_SD) ** 2) / 2)
-    taps = (taps / taps.sum()).astype(image.dtype)[:, None]
-
-    def windows(a: Array) -> Array:
-        return a[np.arange(len(a) - WINDOW + 1)[:, None] + np.arange(WINDOW)]
-
+    taps = (taps / taps.sum()).tolist()
+    windows = lambda a: [a[n : n + len(a) - WINDOW + 1] for n in range(WINDOW)]
+    average = lambda parts: total(tap * part for tap, part in zip(taps, parts, strict=True))
     offset = lax.stop_gradient(image.mean())
     mean, variance = image - offset, jnp.zeros_like(image)
     for _ in range(2):  # one axis at a time, by the law of total variance
         parts = windows(mean)
-        mean = jnp.sum(taps * parts, axis=1)
-        variance = jnp.sum(taps * (windows(variance) + (parts - mean[:, None]) ** 2), axis=1)
-        mean, variance = mean.T, variance.T
+        mean = average(parts)
+        variance = average(windows(variance)) + average((part - mean) ** 2 for part in parts)
+        # Without the barrier, XLA computes them again for every tap.
+        mean, variance = lax.optimization_barrier((mean.T, variance.T))
     return mean + offset, variance

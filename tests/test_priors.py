@@ -2,8 +2,7 @@ import jax
 import numpy as np
 import pytest
 import pywt
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from problems import direct, error
 
 import jaxuq as uq

@@ -4,8 +4,7 @@ from fractions import Fraction
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import jaxuq as uq
 from jaxuq.calibration import scores as storage

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -49,6 +50,11 @@ def rms(a: Array, axis: int | None = None) -> Array:
     return unit * root(jnp.mean(divide(jnp.abs(a), unit) ** 2, axis))
 
 
+def total(terms: Iterable[Array]) -> Array:
+    """The sum of a few images. XLA's own sum over a short first axis is ten times slower."""
+    return functools.reduce(jnp.add, terms)
+
+
 def peak_of(image: Array) -> Array:
     """The largest magnitude. An empty image has no scale, so any will do."""
     peak = jnp.abs(image).max()
@@ -79,7 +85,7 @@ def frequencies(shape: tuple[int, ...]) -> list[Array]:
 
 def squared_frequency(shape: tuple[int, ...]) -> Array:
     """|f|^2 in cycles per pixel, laid out as `fftn`."""
-    return functools.reduce(jnp.add, (f**2 for f in frequencies(shape)))
+    return total(f**2 for f in frequencies(shape))
 
 
 def gaussian_response(shape: tuple[int, ...], sd: Any) -> Array:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -36,6 +37,7 @@ class Beam:
         raise NotImplementedError
 
     @property
+    @jax.jit
     def share_of_angles(self) -> Array:
         """Of half a turn. It is under 1 if a wedge has no views."""
         return arcs(self.angles, np.pi)[0].sum() / np.pi

@@ -8,11 +8,11 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import frequencies, squared
+from jaxuq.core.arrays import frequencies, squared, total
 from jaxuq.core.checks import require_plane, require_positive
 from jaxuq.core.protocols import Observation, Shape
 from jaxuq.core.pytree import is_traced, pytree, replace
-from jaxuq.priors.stencils import HESSIAN, correlate, gather, total
+from jaxuq.priors.stencils import HESSIAN, correlate, gather
 
 LEVELS = 4
 SMOOTHING = np.outer([1, 2, 1], [1, 2, 1]) / 16

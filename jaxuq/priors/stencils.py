@@ -1,6 +1,5 @@
 """Periodic 3 x 3 stencils and their transposes."""
 
-import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import frequencies
+from jaxuq.core.arrays import frequencies, total
 from jaxuq.core.slabs import slab_count, with_halos
 
 GRADIENT = (np.outer([0, -1, 1], [0, 1, 0]), np.outer([0, 1, 0], [0, -1, 1]))
@@ -46,7 +45,3 @@ def gather(pairs: Iterable[tuple[Array, np.ndarray]], step: int = 1) -> Array:
 def difference_power(shape: tuple[int, ...]) -> Array:
     """The squared frequency response of the differences along all axes, laid out as `fftn`."""
     return total(4 * jnp.sin(jnp.pi * f) ** 2 for f in frequencies(shape))
-
-
-def total(terms: Iterable[Array]) -> Array:
-    return functools.reduce(jnp.add, terms)

@@ -7,12 +7,12 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import divide, root, squared, window
+from jaxuq.core.arrays import divide, root, squared, total, window
 from jaxuq.core.checks import require_positive
 from jaxuq.core.protocols import Line, Lines, Observation, Shape
 from jaxuq.core.pytree import pytree, replace
 from jaxuq.priors.lines import with_slope
-from jaxuq.priors.stencils import difference_power, total
+from jaxuq.priors.stencils import difference_power
 
 THRESHOLD = 0.6  # the automatic strength, in SDs of the noise that reaches the differences
 LEAST_SENSITIVITY = 0.1
@@ -54,7 +54,7 @@ class TotalVariation:
         return difference_power(shape)
 
     def dual_prox(self, u: Array, step: ArrayLike) -> Array:
-        return u / jnp.sqrt(jnp.maximum(jnp.sum(squared(u / self._strength), axis=0), 1))
+        return u / jnp.sqrt(jnp.maximum(total(squared(u / self._strength)), 1))
 
     def lines(self, x: Array) -> Lines:
         both = jnp.stack([self._strength * self.analyse(x), self.analyse(_ramp(x.shape))], -1)
@@ -86,7 +86,7 @@ class TotalVariation:
 
 
 def _norm(u: Array) -> Array:
-    return root(jnp.sum(squared(u), axis=0))
+    return root(total(squared(u)))
 
 
 def _pad(x: Array, axis: int, widths: tuple[int, int]) -> Array:

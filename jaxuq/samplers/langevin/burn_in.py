@@ -6,13 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxuq.core.arrays import dot, vary_like
+from jaxuq.core.arrays import dot, squared, total, vary_like
 from jaxuq.core.progress import report
 from jaxuq.samplers.langevin.kernels import Kernel
 
 FIRST = 16  # steps in the first window
 CORRELATION = 0.2  # between states that count as nearly independent
 DRIFT = 1.5
+FEW_CHAINS = 16
 
 
 class Warm(NamedTuple):
@@ -45,7 +46,7 @@ def burn_in(
         if step is not None:
             return states, size, variance
         rate = jnp.minimum(8 / (index + 1), 0.5)
-        variance += rate * (states[:, 0].var(axis=0, ddof=1) - variance)
+        variance += rate * (_variance(states[:, 0]) - variance)
         # A step's bias goes as 1 / variance, so the harmonic mean lets the narrow pixels decide.
         typical = 1 / jnp.mean((2 if jnp.iscomplexobj(states) else 1) / variance)
         return states, kernel.retune(size, rate, typical, acceptance.mean()), variance
@@ -79,13 +80,21 @@ def burn_in(
     return warm
 
 
+def _mean(chains: Array) -> Array:
+    return total(chains) / len(chains) if len(chains) <= FEW_CHAINS else chains.mean(axis=0)
+
+
+def _variance(chains: Array) -> Array:
+    return _mean(squared(chains - _mean(chains))) * (len(chains) / (len(chains) - 1))
+
+
 def _correlation(before: Array, after: Array) -> Array:
     """Of the chains' differences from their mean."""
-    a, b = before - before.mean(axis=0), after - after.mean(axis=0)
+    a, b = before - _mean(before), after - _mean(after)
     return dot(a, b) / jnp.sqrt(dot(a, a)) / jnp.sqrt(dot(b, b))
 
 
 def _drift(before: Array, after: Array) -> Array:
     """How far the chains' mean moved, squared, over what chance would give."""
-    move = after.mean(axis=0) - before.mean(axis=0)
-    return len(after) * dot(move, move) / (before.var(0, ddof=1) + after.var(0, ddof=1)).sum()
+    move = _mean(after) - _mean(before)
+    return len(after) * dot(move, move) / (_variance(before) + _variance(after)).sum()
