@@ -42,6 +42,7 @@ from .core.protocols import (
     Sampler as Sampler,
     SmoothPrior as SmoothPrior,
     Uncertainty as Uncertainty,
+    dirty_image as dirty_image,
 )
 from .core.pytree import pytree as pytree, static as static
 from .core.results import Draws as Draws, Estimate as Estimate, Interval as Interval

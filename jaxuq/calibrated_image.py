@@ -45,14 +45,18 @@ class CalibratedImage:
     def __str__(self) -> str:
         return "\n".join([self.guarantee, *self.notes])
 
-    def figure(self, truth: Any = None) -> Any:
-        """The image, its bounds and their half-width, and any `truth`, as a matplotlib Figure."""
+    def covers(self, truth: Any) -> np.ndarray:
+        """Where `truth` lies between the bounds."""
+        return np.asarray(self._interval().covers(truth))
+
+    def figure(self, truth: Any = None, **style: Any) -> Any:
+        """The image, its bounds and their half-width, and any `truth`, as a matplotlib Figure.
+
+        `style` is as in `jaxuq.plot.images`.
+        """
         from jaxuq import plot  # matplotlib is slow to import
 
-        bars = Interval(
-            *jax.device_put((self.image, self.image - self.lower, self.upper - self.image))
-        )
-        figure = plot.interval(bars, truth, **self._style())
+        figure = plot.interval(self._interval(), truth, **self._style() | style)
         heading = f"{100 * (1 - self.alpha):g}% intervals. {' '.join(self.notes)}"
         figure.suptitle(textwrap.fill(heading, 140), parse_math=False)
         return figure
@@ -67,6 +71,10 @@ class CalibratedImage:
         with staged(Path(folder)) as stage:
             for name, write in writers.items():
                 write(stage / name)
+
+    def _interval(self) -> Interval:
+        parts = self.image, self.image - self.lower, self.upper - self.image
+        return Interval(*jax.device_put(parts))
 
     def _style(self) -> dict[str, Any]:
         low, high = min(np.percentile(self.image, 0.5), 0), np.percentile(self.upper, 99.5)

@@ -6,6 +6,7 @@ from typing import Any
 
 import matplotlib.colors
 import matplotlib.figure
+import matplotlib.ticker
 import numpy as np
 
 from jaxuq.core.arrays import real_valued
@@ -14,7 +15,7 @@ from jaxuq.core.results import Interval
 
 __all__ = ["Figure", "images", "interval"]
 
-PANEL = 3.2  # inches
+PANEL, SMALL_PANEL = 3.2, 2.3  # inches
 
 
 class Figure(matplotlib.figure.Figure):
@@ -64,7 +65,7 @@ def interval(
     }
     if truth is not None:
         panels[f"Truth, {np.mean(bars.covers(truth)):.0%} covered"] = truth
-    figure = Figure((PANEL * len(panels) + PANEL + 1.4, PANEL + 0.3))
+    figure = Figure((SMALL_PANEL * (len(panels) + 1) + 1.4, SMALL_PANEL + 0.6))
     *axes, last = figure.subplots(1, len(panels) + 1)
     _show(axes, {title: _plane(image) for title, image in panels.items()}, knee, style)
     widths = {"cmap": "viridis", "vmin": 0, "origin": style.get("origin", "lower")}
@@ -89,4 +90,9 @@ def _show(axes: Any, panels: dict[str, np.ndarray], knee: Any, style: dict[str, 
         shown = ax.imshow(values, norm=norm, **style)
         ax.set_title(title, parse_math=False)
         ax.set_axis_off()
-    axes[0].figure.colorbar(shown, ax=axes, shrink=0.85, pad=0.02, aspect=25)
+    bar = axes[0].figure.colorbar(shown, ax=axes, shrink=0.85, pad=0.02, aspect=25)
+    if knee is not None and max(-norm.vmin, norm.vmax) > 10 * knee:
+        # Its own ticks go on below the knee, where they overlap.
+        decade = 10 ** np.ceil(np.log10(float(knee)))
+        bar.locator = matplotlib.ticker.SymmetricalLogLocator(linthresh=decade, base=10)
+        bar.formatter = matplotlib.ticker.StrMethodFormatter("{x:g}")

@@ -51,6 +51,34 @@ def test_an_instrument_needs_a_weight_and_no_data():
     )
 
 
+def test_a_scan_and_a_survey_need_no_data():
+    maps, mask = uq.mri.simulate_maps(KEY, SHAPE, 2), uq.mri.equispaced_mask(SHAPE, 2, 0.2)
+    sigma = np.where(TRUTHS[0] > 0.5, 0, 0.1)
+    for blank, given in [
+        (uq.mri.observe(None, mask, maps, 0.1), uq.mri.observe(maps, mask, maps, 0.1)),
+        (uq.lensing.observe(None, sigma), uq.lensing.observe(sigma + 1j, sigma)),
+    ]:
+        assert not blank.data.any()
+        assert np.array_equal(*(obs.simulate(KEY, TRUTHS[1]).data for obs in (blank, given)))
+    with pytest.raises(ValueError, match="give maps and sigma"):
+        uq.mri.observe(None, mask, maps)
+    with pytest.raises(ValueError, match="sigma"):
+        uq.lensing.observe(None, 0.1)
+
+
+def test_a_result_says_where_it_covers_and_takes_a_style(result):
+    truth = np.where(np.eye(*SHAPE), result.upper + 1, result.image)
+    assert np.array_equal(result.covers(truth), 1 - np.eye(*SHAPE))
+    assert result.figure(cmap="bone").axes[0].images[0].get_cmap().name == "bone"
+
+
+def test_a_point_keeps_its_height_in_the_dirty_image():
+    blur, point = uq.Blur.gaussian(1.0, SHAPE), np.zeros(SHAPE)
+    point[5, 7] = 3
+    dirty = uq.dirty_image(uq.Measurements(blur, blur.forward(point), 7.0))
+    assert dirty[5, 7] == pytest.approx(3, rel=1e-4)
+
+
 def test_an_interval_is_drawn_on_one_scale_with_its_coverage():
     center, truth = np.zeros((2, 2)), np.array([[0, 0.5], [-0.9, 3]])
     figure = uq.plot.interval(uq.Interval(center, center + 1, center + 2), truth, knee=0.1)

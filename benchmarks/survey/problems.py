@@ -42,14 +42,14 @@ def problem(size, seed):
 
     p.maps = uq.mri.simulate_maps(p.key, shape, COILS)
     p.lines = np.asarray(uq.mri.equispaced_mask(shape, 2.5, 0.2))
-    p.mri = uq.mri.observe(p.maps, p.lines, p.maps, 0.02).simulate(p.key, p.phantom)
+    p.mri = uq.mri.observe(None, p.lines, p.maps, 0.02).simulate(p.key, p.phantom)
     p.angles, p.detectors = np.arange(VIEWS) * np.pi / VIEWS, int(np.hypot(*shape)) + 1
     sinogram = uq.ct.ParallelBeam(p.angles, shape, p.detectors).forward(p.phantom)
     p.sinogram = np.asarray(sinogram) + rng.normal(0, 0.3, sinogram.shape)
     p.ct = uq.ct.observe(p.sinogram, p.angles, shape, 0.3, axis=(p.detectors - 1) / 2)
     p.spectrum = uq.lensing.power_spectrum(shape, "0.4arcmin")
     kappa = uq.lensing.halo_map(p.key, p.spectrum, "0.4arcmin")
-    p.lensing = uq.lensing.observe(np.zeros(shape, complex), 0.08).simulate(p.key, kappa)
+    p.lensing = uq.lensing.observe(None, np.full(shape, 0.08)).simulate(p.key, kappa)
 
     p.estimates = (p.skies + rng.normal(0, 0.01, p.skies.shape)).astype(np.float32)
     return p

@@ -23,6 +23,8 @@ Simulate = Callable[[Array, Array], Observation]
 
 
 class Case(NamedTuple):
+    """A method's result for one known image, and the observation that it came from."""
+
     result: Any  # Draws or an Interval
     truth: Any  # of what the result is for
     noise: Any  # None if it is not known

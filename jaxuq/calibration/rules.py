@@ -62,7 +62,10 @@ class _RiskRule:
 
 @pytree
 class CRC(_RiskRule):
-    """Conformal risk control (Angelopoulos et al. 2024): the expected loss is at most `alpha`."""
+    """Conformal risk control (Angelopoulos et al. 2024): the expected loss is at most `alpha`.
+
+    For n images it takes the least scale at which (sum of their losses + 1) / (n + 1) <= alpha.
+    """
 
     alpha: float = static(default=0.1)
 
@@ -149,7 +152,10 @@ class Simultaneous:
 
 @pytree
 class SplitConformal(Simultaneous):
-    """The ceil((n + 1) (1 - alpha))-th smallest of the n images' only scores, or their worst."""
+    """The ceil((n + 1) (1 - alpha))-th smallest of the n images' only scores, or their worst.
+
+    This is split conformal prediction (Vovk, Gammerman and Shafer 2005).
+    """
 
     def __init__(self, alpha: float = 0.1) -> None:
         assign(self, rule=CRC(alpha))

@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 import jax
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 _BARS: dict[str, Any] = {}
 

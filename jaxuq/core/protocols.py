@@ -106,6 +106,7 @@ class Observation(Protocol):
 
 
 def dirty_image(obs: Observation) -> Array:
+    """noise^2 A^H W y: the data projected back, scaled so that a point keeps its height."""
     return obs.residual(jnp.zeros(obs.shape, obs.dtype))
 
 
@@ -135,14 +136,20 @@ class Denoiser(Protocol):
 
 
 class Reconstructor(Protocol):
+    """Makes one image from an observation."""
+
     def __call__(self, obs: Observation, /) -> Estimate: ...
 
 
 class Sampler(Protocol):
+    """Draws plausible images for an observation."""
+
     def __call__(self, key: Array, obs: Observation, /) -> Draws: ...
 
 
 class Uncertainty(Protocol):
+    """Makes an image with error bars from an observation."""
+
     def __call__(self, key: Array, obs: Observation, /) -> Interval: ...
 
 
@@ -171,6 +178,8 @@ class Prior(Protocol):
 
 @runtime_checkable
 class SmoothPrior(Prior, Protocol):
+    """A Prior whose g has a gradient."""
+
     def gradient(self, x: Array) -> Array:
         """The gradient of g. `jax.grad(self.potential)(x)` will do."""
 
@@ -180,6 +189,8 @@ class SmoothPrior(Prior, Protocol):
 
 @runtime_checkable
 class ProximalPrior(Prior, Protocol):
+    """A Prior with a proximal map: the z that minimises step g(z) + |z - x|^2 / 2."""
+
     def prox(self, x: Array, step: ArrayLike) -> Array:
         """The z that minimises step g(z) + |z - x|^2 / 2."""
 

@@ -21,7 +21,8 @@ def image(obs: Measurements, **options: Any) -> Slice:
         subjects: A label for each of those, if several come from one subject.
         method: An Uncertainty. By default the bootstrap of the MAP image under the observation's
             prior, with small rotations, flips and quarter turns.
-        pixel: A pixel's height and width in millimetres, for the files. By default the beam's.
+        pixel: A pixel's height and width in millimetres, for the files. By default the beam's,
+            whose lengths are then taken as millimetres.
         seed: Of all that is random. The default is 0.
         progress: Whether to report progress.
     """

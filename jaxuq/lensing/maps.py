@@ -29,13 +29,17 @@ def observe(
     """The Measurements of a convergence map.
 
     Args:
-        shear: gamma1 + i gamma2, as [y, x].
+        shear: gamma1 + i gamma2, as [y, x]. Give None, and a map of sigma, to simulate.
         sigma: The SD of each component, for all pixels or each. It is 0 or infinite where masked.
         pad: Masked pixels to add on each side, for a field that is not periodic. The map grows by
             them, and they hold the mass outside the field that shears it.
         reduced: Whether it is the reduced shear, gamma / (1 - kappa), which is not linear.
         variance: The prior's `power_spectrum`, on the padded grid. By default it is fitted.
     """
+    if shear is None:
+        if np.ndim(sigma) != 2:
+            raise ValueError("with no shear, sigma sets the shape: give a map of it")
+        shear = np.zeros(np.shape(sigma), np.complex64)
     require_shear(shear)
     require_count("pad", pad, 0)
     if pad > max(np.shape(shear)):

@@ -42,7 +42,7 @@ def observe(
 
     Args:
         kspace: Complex and centred, as (coil, y, x), or (y, x) for one coil. With a trajectory,
-            (coil, ...) in its layout.
+            (coil, ...) in its layout. Give None, with maps and sigma, to simulate.
         mask: What was sampled; it broadcasts against (y, x). By default all that is not zero.
         maps: (coil, y, x). By default from ESPIRiT.
         sigma: The SD of each real component, for all coils or each. By default from `noise`, or
@@ -54,6 +54,11 @@ def observe(
         real: Take the image as real and not negative, as networks need. Estimated maps then hold
             its smooth phase; given ones must do so already.
     """
+    if is_blank := kspace is None:
+        if maps is None or sigma is None:
+            raise ValueError("with no k-space nothing is estimated: give maps and sigma")
+        layout = np.shape(maps)[-2:] if trajectory is None else np.shape(trajectory)[:-1]
+        kspace = np.ones((len(checked_maps(maps)), *layout), np.complex64)
     if is_traced(kspace, mask, maps, trajectory) and (maps is None or sigma is None):
         raise ValueError("under a JAX transformation nothing is estimated: give maps and sigma")
     if sigma is not None and noise is not None:
@@ -90,7 +95,9 @@ def observe(
     else:
         operator = NonCartesian(maps, trajectory, real=real)
     prior = EdgePrior(support=jnp.any(operator.maps != 0, axis=0))
-    obs = Measurements(operator, kspace, weight, nonnegative=real, prior=prior)
+    obs = Measurements(
+        operator, None if is_blank else kspace, weight, nonnegative=real, prior=prior
+    )
     return allowing_for_misfit(obs)[0] if is_estimated else obs
 
 

@@ -19,6 +19,7 @@ class NUFFT:
 
     `points` is (M, dimensions) in radians per pixel, column i for image axis i. Float64 NumPy
     points keep their precision even when JAX runs in float32. `eps` is the relative accuracy.
+    The method is that of Barnett, Magland and af Klinteberg (2019).
     """
 
     points: Array

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from jaxuq.core.backend import placed
 from jaxuq.core.checks import require_count
