@@ -7,8 +7,8 @@ import platform
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
@@ -72,20 +72,28 @@ def run_command(words, cache):
     """Its wall time and peak memory, with this folder as the cache of compiled programs."""
     start, environment = time.perf_counter(), os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
     process = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=environment)
-    with ThreadPoolExecutor(1) as pool:
-        peak = pool.submit(_peak_memory, psutil.Process(process.pid))
+    with watching_memory(process.pid) as used:
         if process.wait():
             raise SystemExit(f"{words} failed")
-        return {"seconds": time.perf_counter() - start, "peak_gb": peak.result() / 1e9}
+        return {"seconds": time.perf_counter() - start, "peak_gb": max(used)}
 
 
-def _peak_memory(process):
-    peak = 0
-    with contextlib.suppress(psutil.Error):
-        while True:
-            time.sleep(0.02)
-            peak = max(peak, process.memory_info().rss)
-    return peak
+@contextlib.contextmanager
+def watching_memory(pid=None):
+    """A list that gains the process's resident memory, in GB, a hundred times a second."""
+    process, done = psutil.Process(pid), threading.Event()
+    used = [process.memory_info().rss / 1e9]
+
+    def watch():
+        with contextlib.suppress(psutil.Error):
+            while not done.wait(0.01):
+                used.append(process.memory_info().rss / 1e9)
+
+    threading.Thread(target=watch).start()
+    try:
+        yield used
+    finally:
+        done.set()
 
 
 def denoiser_arrays(denoiser):

@@ -1,11 +1,10 @@
 """One method's times, compilations and memory, in a process that has compiled nothing."""
 
 import multiprocessing
-import resource
 
 import jax
 from cases import COMPILED, ON_HOST
-from common import timed
+from common import timed, watching_memory
 from floor import work_of
 
 PATIENCE = 0.15  # seconds of later calls
@@ -28,7 +27,6 @@ def _measure(name, problems):
     )
     jax.clear_caches()
     row = {"eager": _times(lambda: function(*arguments), events)}
-    row["peak_gb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     events.clear()
     timed(lambda: again(*others))
     row["compilations_on_new_data"] = events.count(COMPILATION)
@@ -42,10 +40,12 @@ def _measure(name, problems):
 
 
 def _times(function, events):
-    """Of the first call and the median later one, and how many programs the first compiled."""
+    """Of the first call and the median later one, and the programs and memory that the first took."""
     events.clear()
-    first, later = timed(function)[1], []
+    with watching_memory() as used:
+        first, later = timed(function)[1], []
     programs = events.count(COMPILATION)
     while sum(later) < PATIENCE:
         later.append(timed(function)[1])
-    return {"first_s": first, "later_s": sorted(later)[(len(later) - 1) // 2], "programs": programs}
+    times = {"first_s": first, "later_s": sorted(later)[(len(later) - 1) // 2]}
+    return times | {"programs": programs, "added_gb": max(used) - used[0]}

@@ -32,7 +32,7 @@ def survey():
             name,
             *map(seconds, times),
             seconds(large.get("jit", {}).get("later_s")),
-            gb(large["peak_gb"]),
+            f"{1000 * large['eager']['added_gb']:,.0f} MB",
             marked(floor.get((name, "large")), FLOOR_AIM),
             " / ".join(marked(peer[name, size], 1) for size in SIZES if (name, size) in peer),
         )
