@@ -116,10 +116,12 @@ def record(name, results):
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    flags = {flag for line in lines if line.startswith("flags") for flag in line.split()}
+    vectors = ", AVX-512" if "avx512f" in flags else ", AVX2" if "avx2" in flags else ""
     hardware = {
         "backend": jax.default_backend(),
         "device": jax.devices()[0].device_kind,
-        "processor": models[0] if models else platform.processor(),
+        "processor": models[0] + vectors if models else platform.processor(),
         "cores": os.cpu_count(),
         "memory_gb": round(psutil.virtual_memory().total / 1e9),
     }

@@ -46,7 +46,7 @@ class CalibratedImage:
         return "\n".join([self.guarantee, *self.notes])
 
     def covers(self, truth: Any) -> np.ndarray:
-        """Where `truth` lies between the bounds."""
+        """Where `truth`, or its magnitude if complex, lies between the bounds."""
         return np.asarray(self._interval().covers(truth))
 
     def figure(self, truth: Any = None, **style: Any) -> Any:
@@ -73,8 +73,8 @@ class CalibratedImage:
                 write(stage / name)
 
     def _interval(self) -> Interval:
-        parts = self.image, self.image - self.lower, self.upper - self.image
-        return Interval(*jax.device_put(parts))
+        parts: Any = self.image, self.image - self.lower, self.upper - self.image
+        return Interval(*parts)
 
     def _style(self) -> dict[str, Any]:
         low, high = min(np.percentile(self.image, 0.5), 0), np.percentile(self.upper, 99.5)

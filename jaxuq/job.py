@@ -1,6 +1,8 @@
 """The calibrated job for any instrument."""
 
-from collections.abc import Callable, Sequence
+import dataclasses
+import itertools
+from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
 import jax
@@ -10,17 +12,20 @@ from scipy import ndimage
 
 from jaxuq.calibrated_image import CalibratedImage, random_key, require_alpha
 from jaxuq.calibration.calibrate import calibrate
-from jaxuq.calibration.cases import Simulate
+from jaxuq.calibration.cases import Simulate, each_truth
 from jaxuq.calibration.rules import CRC
-from jaxuq.core.protocols import Observation, Uncertainty
+from jaxuq.core.protocols import Observation, Uncertainty, dirty_image, require_keyed
+from jaxuq.core.results import Interval
 from jaxuq.defaults import default_prior, fixed_steps
 from jaxuq.intervals.summaries import Spread
+from jaxuq.misfit import RAISED, fitting_like
 from jaxuq.samplers.bootstrap import Bootstrap
 from jaxuq.samplers.transforms import SYMMETRIES, Transform
 
 STEPS, DRAWS, DRAW_STEPS = 100, 8, 15
 FLOOR = 0.5  # under the raw widths, times the noise
 UNLIKE_UNITS = 5.0
+REFERENCES = 9  # truths on which the fit is tried
 EMPTY = 0.1  # of an image's 99th percentile
 
 
@@ -38,7 +43,8 @@ def image(
 
     Each truth is observed through the same instrument with new noise, and conformal risk control
     scales the widths: in each band of brightness, and inside the object, so that an empty
-    background cannot hide misses. `calibrate` has more options.
+    background cannot hide misses. If the data fit worse than the truths' do, the noise is raised
+    to match, and the result says so. `calibrate` has more options.
 
     Args:
         truths: Images like the one sought, in its units. At least 1 / alpha - 1 are needed, and
@@ -53,10 +59,15 @@ def image(
         MethodFailed: The method failed on the data.
     """
     require_alpha(alpha)
+    if not np.any(dirty_image(obs)):
+        raise ValueError("the observation shows nothing: it has no data, or its operator no slope")
     method = default_method(obs) if method is None else method
+    _require_images(truths)
+    obs, misfit = fitting_like(obs, [*itertools.islice(each_truth(truths, obs), REFERENCES)])
     keys = jax.random.split(random_key(seed))
     options = {"subjects": subjects, "progress": progress}
-    return run(keys, obs, method, lambda _, found: like(found, truths), alpha, **options)
+    found = run(keys, obs, method, lambda _, estimate: like(estimate, truths), alpha, **options)
+    return dataclasses.replace(found, notes=(RAISED.format(misfit),) * (misfit > 1))
 
 
 def run(
@@ -69,7 +80,9 @@ def run(
 ) -> CalibratedImage:
     """Make the image, and calibrate on `truths_for(obs, image)` with `calibrate`'s options."""
     seen, simulate = _fastest_form(keys[0], obs)
-    raw = method(keys[0], seen)
+    require_keyed(method)
+    if not isinstance(raw := method(keys[0], seen), Interval):
+        raise TypeError("the method must give an Interval: wrap a sampler in Spread")
     raw.status.check()
     truths = truths_for(seen, np.asarray(raw.center))
     options |= {"source": None, "inside": inside, "simulate": simulate}
@@ -95,8 +108,7 @@ def _fastest_form(key: Array, obs: Any) -> tuple[Observation, Simulate | None]:
 
 def like(estimate: np.ndarray, truths: Any) -> Any:
     """The truths, unless they are all far brighter or all far fainter than the estimate."""
-    if not len(truths):
-        raise ValueError("there are no truths")
+    _require_images(truths)
     level = lambda image: np.sqrt(np.mean(np.abs(image).astype(float) ** 2))
     ratios = np.array([*map(level, truths)]) / level(estimate)
     if ratios.min() > UNLIKE_UNITS or ratios.max() < 1 / UNLIKE_UNITS:
@@ -105,6 +117,13 @@ def like(estimate: np.ndarray, truths: Any) -> Any:
             "its units"
         )
     return truths
+
+
+def _require_images(truths: Any) -> None:
+    if not isinstance(truths, Sized):
+        raise TypeError(f"the truths must be a list or an array, not a {type(truths).__name__}")
+    if not len(truths):
+        raise ValueError("there are no truths")
 
 
 def inside(image: Any) -> np.ndarray:

@@ -4,13 +4,13 @@ import io
 from collections.abc import Mapping
 from typing import Any
 
+import matplotlib.cm
 import matplotlib.colors
 import matplotlib.figure
 import matplotlib.ticker
 import numpy as np
 
-from jaxuq.core.arrays import real_valued
-from jaxuq.core.checks import require_plane, require_positive
+from jaxuq.core.checks import require_positive
 from jaxuq.core.results import Interval
 
 __all__ = ["Figure", "images", "interval"]
@@ -41,6 +41,8 @@ def images(
         shared: Whether all have one colour scale.
         style: Options of `imshow`, such as `cmap="gray"` or `origin="upper"`.
     """
+    if not isinstance(panels, Mapping):
+        raise TypeError('give each image a title, as in {"Truth": truth}')
     values = {title: _plane(image) for title, image in panels.items()}
     if not values:
         raise ValueError("there are no images")
@@ -74,8 +76,9 @@ def interval(
 
 
 def _plane(image: Any) -> np.ndarray:
-    require_plane(np.shape(image), "a figure")
-    return np.asarray(real_valued(image), float)
+    if (image := np.asarray(image)).ndim != 2:
+        raise ValueError(f"a figure shows 2-D images, not shape {image.shape}: pick one plane")
+    return (np.abs(image) if np.iscomplexobj(image) else image).astype(float)
 
 
 def _show(axes: Any, panels: dict[str, np.ndarray], knee: Any, style: dict[str, Any]) -> None:
@@ -85,14 +88,16 @@ def _show(axes: Any, panels: dict[str, np.ndarray], knee: Any, style: dict[str, 
     ends = style.pop("vmin", None), style.pop("vmax", None)
     colors = matplotlib.colors
     norm = colors.Normalize(*ends) if knee is None else colors.AsinhNorm(float(knee), *ends)
+    norm = matplotlib.cm.ScalarMappable(style.pop("norm", norm)).norm  # which may be a name
     norm.autoscale_None(np.ma.masked_invalid(np.concatenate([*panels.values()], axis=None)))
     for ax, (title, values) in zip(axes, panels.items(), strict=True):
         shown = ax.imshow(values, norm=norm, **style)
         ax.set_title(title, parse_math=False)
         ax.set_axis_off()
     bar = axes[0].figure.colorbar(shown, ax=axes, shrink=0.85, pad=0.02, aspect=25)
-    if knee is not None and max(-norm.vmin, norm.vmax) > 10 * knee:
-        # Its own ticks go on below the knee, where they overlap.
-        decade = 10 ** np.ceil(np.log10(float(knee)))
-        bar.locator = matplotlib.ticker.SymmetricalLogLocator(linthresh=decade, base=10)
-        bar.formatter = matplotlib.ticker.StrMethodFormatter("{x:g}")
+    if knee is not None:  # its own ticks go on below the knee, where they overlap
+        decade, ticker = 10 ** np.ceil(np.log10(float(knee))), matplotlib.ticker
+        decades = ticker.SymmetricalLogLocator(linthresh=decade, base=10)
+        is_wide = max(-norm.vmin, norm.vmax) > decade
+        bar.locator = decades if is_wide else ticker.MaxNLocator(4)
+        bar.formatter = ticker.StrMethodFormatter("{x:g}")

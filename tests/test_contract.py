@@ -165,6 +165,12 @@ def test_operator(name, shape):
     testing.check_operator(OPERATORS[name](shape))
 
 
+@pytest.mark.parametrize("name", OPERATORS)
+def test_integer_pixels_do_not_wrap_around(name):
+    operator, x = OPERATORS[name](SHAPES[0]), (200 * blobs(SHAPES[0])).clip(0, 255).astype("u1")
+    assert error(operator.forward(x), operator.forward(x.astype(np.float32))) < 1e-5
+
+
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
 @pytest.mark.parametrize("form", ["measurements", "compressed", "masked", "linear"])
 def test_observation(form, unit):

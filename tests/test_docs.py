@@ -86,7 +86,7 @@ def write_predictions(path):
 
 FILES = {
     "m87.uvfits": write_visibilities,
-    "images.npy": lambda path: np.save(path, smooth_images(20, 48)),
+    "images.npy": lambda path: np.save(path, smooth_images(40, 48)),
     "predictions.npz": write_predictions,
 }
 

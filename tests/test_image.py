@@ -1,11 +1,14 @@
 """The calibrated job for any instrument, and its figures."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from matplotlib.colors import LogNorm
 from problems import KEY, blobs
 
 import jaxuq as uq
+from jaxuq.misfit import fitting_like
 
 SHAPE = (20, 24)
 TRUTHS = [blobs(SHAPE, seed) for seed in range(70)]
@@ -41,6 +44,47 @@ def test_its_files_hold_the_bounds(result, tmp_path):
 def test_unusable_truths_are_refused(result, truths, cause):
     with pytest.raises(ValueError, match=cause):
         uq.image(result.observation, truths)
+
+
+@pytest.mark.parametrize("understated", [1, 5])
+def test_weights_that_are_too_large_are_mended(understated):
+    twice = uq.Linear(lambda x: jnp.stack([x, x]), SHAPE)
+    data = twice.forward(TRUTHS[0]) + 0.05 * jax.random.normal(KEY, (2, *SHAPE))
+    obs = uq.Measurements(twice, data, (understated / 0.05) ** 2)
+    mended, factor = fitting_like(obs, TRUTHS[1:10])
+    assert mended.noise == pytest.approx(0.05 / 2**0.5, rel=0.15)
+    assert (factor == 1) == (understated == 1)
+
+
+def test_the_job_says_that_it_raised_the_noise(result):
+    assert not result.notes
+    overconfident = uq.image(result.observation.noisier(0.2), TRUTHS[1:31])
+    assert "raised to match" in str(overconfident)
+    assert overconfident.covers(TRUTHS[0]).mean() > 0.85
+
+
+def test_mistakes_are_named(result):
+    obs, truths = result.observation, TRUTHS[1:31]
+    with pytest.raises(TypeError, match=r"Spread\(Bootstrap"):
+        uq.image(obs, truths, method=uq.MAP(uq.EdgePrior()))
+    with pytest.raises(TypeError, match="wrap a sampler"):
+        uq.image(obs, truths, method=lambda key, obs: uq.Draws(truths[0], truths))
+    with pytest.raises(TypeError, match="a list or an array"):
+        uq.image(obs, iter(truths))
+    with pytest.raises(ValueError, match="no data"):
+        uq.image(uq.Measurements(obs.operator, weight=1.0), truths)
+    for rule in (0.1, uq.RCPS):
+        with pytest.raises(TypeError, match=r"such as CRC\(0.1\)"):
+            uq.Predictions(truths, truths, 1.0).calibrate(rule)
+
+
+@pytest.mark.parametrize("unit", [1e-50, 1, 1e40])
+def test_coverage_is_of_magnitudes_in_any_unit_and_does_not_broadcast(unit):
+    ones = np.full((3, 1, 4), unit)
+    bars = uq.Interval(2 * ones, ones, ones)
+    assert bars.covers(unit * np.array([[0.5, -2j, 2.5, 4]])).tolist() == [[[0, 1, 1, 0]]] * 3
+    with pytest.raises(ValueError, match="shape"):
+        bars.covers(ones[:, 0])
 
 
 def test_an_instrument_needs_a_weight_and_no_data():
@@ -92,6 +136,7 @@ def test_images_may_have_their_own_scales_and_any_title():
     figure = uq.plot.images({"$\\a$": 3j * np.eye(2), "b": np.eye(3)}, shared=False)
     assert [axes.images[0].get_clim() for axes in figure.axes[:2]] == [(0, 3), (0, 1)]
     assert figure._repr_png_()
+    assert isinstance(uq.plot.images({"a": TRUTHS[0]}, norm="log").axes[0].images[0].norm, LogNorm)
     with pytest.raises(ValueError, match="2-D"):
         uq.plot.images({"cube": np.ones((2, 2, 2))})
 

@@ -40,7 +40,7 @@ def _measure(name, problems):
 
 
 def _times(function, events):
-    """Of the first call and the median later one, and the programs and memory that the first took."""
+    """Of the first call and the median later one, and the first one's programs and memory."""
     events.clear()
     with watching_memory() as used:
         first, later = timed(function)[1], []

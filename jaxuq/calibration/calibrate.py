@@ -103,6 +103,8 @@ def fit_adjustment(
 ) -> tuple[Adjustment, Guarantee]:
     """The work of `calibrate`, for any cases. The guarantee does not yet name the instrument."""
     rule = CRC() if rule is None else rule
+    if isinstance(rule, type) or not callable(rule):
+        raise TypeError(f"the rule must be one such as CRC(0.1), not {rule!r}")
     if adjustment not in (BandScales, BandOffsets):
         raise TypeError(f"adjustment must be BandScales or BandOffsets, not {adjustment!r}")
     edges = tuple(map(float, bands))

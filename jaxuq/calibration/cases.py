@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from jaxuq.core.arrays import real_valued
 from jaxuq.core.backend import workers
-from jaxuq.core.protocols import Observation, Shape
+from jaxuq.core.protocols import Observation, Shape, require_keyed
 from jaxuq.core.pytree import as_pytree
 
 Simulate = Callable[[Array, Array], Observation]
@@ -81,6 +81,7 @@ class Simulations(Cases):
         progress: bool = False,
         devices: Sequence[Any] | None = None,
     ) -> None:
+        require_keyed(method)
         self.devices = devices or self.devices
         self.target = as_pytree(_target_of(method, target))
         self.key, self.method, self.obs, self.truths = key, method, obs, truths
@@ -91,22 +92,7 @@ class Simulations(Cases):
         return self.count
 
     def _sources(self) -> Iterator[np.ndarray]:
-        """The images, one by one, of an array or of an iterable of images or batches."""
-        if isinstance(self.truths, Iterator):
-            raise TypeError(
-                "the truths are read more than once: pass an array or a list, not an iterator"
-            )
-        for item in self.truths:
-            batch = np.asarray(item)
-            if batch.shape != self.shape and batch.shape[1:] != self.shape:
-                raise ValueError(
-                    f"a truth has shape {batch.shape}, but the images are {self.shape}"
-                )
-            if not np.isfinite(batch).all():
-                raise ValueError("a truth holds NaN or infinite values")
-            if np.iscomplexobj(batch) and not jnp.issubdtype(self.obs.dtype, jnp.complexfloating):
-                raise ValueError("a truth holds complex values, but the images are real")
-            yield from batch.reshape(-1, *self.shape)
+        return each_truth(self.truths, self.obs)
 
     def _case(self, index: int, source: Any) -> Case:
         noise_key, method_key = jax.random.split(jax.random.fold_in(self.key, index))
@@ -122,6 +108,23 @@ class Simulations(Cases):
                 "give the method and calibrate the same target"
             )
         return Case(result, value, seen.noise, seen)
+
+
+def each_truth(truths: Any, obs: Observation) -> Iterator[np.ndarray]:
+    """The images, one by one, of an array or of an iterable of images or batches."""
+    if isinstance(truths, Iterator):
+        raise TypeError(
+            "the truths are read more than once: pass an array or a list, not an iterator"
+        )
+    for item in truths:
+        batch = np.asarray(item)
+        if batch.shape != obs.shape and batch.shape[1:] != obs.shape:
+            raise ValueError(f"a truth has shape {batch.shape}, but the images are {obs.shape}")
+        if not np.isfinite(batch).all():
+            raise ValueError("a truth holds NaN or infinite values")
+        if np.iscomplexobj(batch) and not jnp.issubdtype(obs.dtype, jnp.complexfloating):
+            raise ValueError("a truth holds complex values, but the images are real")
+        yield from batch.reshape(-1, *obs.shape)
 
 
 def _target_of(method: Any, target: Any) -> Any:

@@ -28,6 +28,11 @@ def real_valued(a: Array) -> Array:
     return jnp.abs(a) if jnp.iscomplexobj(a) else a
 
 
+def floating(a: Any) -> Array:
+    """Integer pixels would wrap around in sums."""
+    return jnp.asarray(a, jnp.result_type(a, float))
+
+
 def white_noise(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
     """Variance 1 in each real component."""
     normal = jax.random.normal(key, shape, dtype)

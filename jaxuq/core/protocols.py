@@ -1,5 +1,6 @@
 """What each kind of object must offer. Anything with these members works with the rest."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -112,6 +113,15 @@ def dirty_image(obs: Observation) -> Array:
 
 def is_linear(obs: Any) -> bool:
     return getattr(obs, "is_linear", True)
+
+
+def require_keyed(method: Any) -> None:
+    """A Reconstructor can take two arguments too, and would fail far from the cause."""
+    if next(iter(inspect.signature(method).parameters), None) == "obs":
+        raise TypeError(
+            f"{type(method).__name__} makes one image, with no error bars: wrap it, as in "
+            "Spread(Bootstrap(method))"
+        )
 
 
 def require_linear(obs: Observation, user: str) -> None:

@@ -1,6 +1,7 @@
 """What methods return."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxuq.core.pytree import pytree
@@ -42,8 +43,15 @@ class Interval:
         return self.center + self.above
 
     def covers(self, truth: Array) -> Array:
-        """Where `truth` lies between the bounds."""
-        return self.score(truth) <= 1
+        """Where `truth`, or its magnitude if complex, lies between the bounds.
+
+        Either may be a stack of the other.
+        """
+        shapes = np.shape(self.center), np.shape(truth)
+        if any(a != b for a, b in zip(*map(reversed, shapes), strict=False)):
+            raise ValueError("the intervals have shape {}, but the truth {}".format(*shapes))
+        truth = abs(truth) if np.iscomplexobj(truth) else truth
+        return (self.lower <= truth) & (truth <= self.upper)  # not jnp, which would round float64
 
     def score(self, truth: Array) -> Array:
         """The factor on the widths that would just cover `truth`: at most 1 where they do."""

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxuq.core.arrays import vary_like
+from jaxuq.core.arrays import floating, vary_like
 from jaxuq.core.checks import require_shape
 from jaxuq.core.pytree import assign, is_traced, pytree, static
 from jaxuq.ct.geometry import Beam, checked
@@ -145,7 +145,7 @@ def _running_sums(values: Array) -> Array:
 
     Only differences of the sums matter, so they are centred to keep their digits.
     """
-    values = values.reshape(-1, values.shape[-1])
+    values = floating(values).reshape(-1, values.shape[-1])
     sums = jnp.cumsum(values, axis=1)
     return jnp.stack([sums - values - sums[:, -1:] / 2, values], axis=-1)
 

@@ -14,9 +14,9 @@ from jaxuq.calibrated_image import CalibratedImage, random_key, simulations_for
 from jaxuq.core.arrays import blurred
 from jaxuq.core.protocols import Uncertainty, dirty_image
 from jaxuq.job import default_method, inside, like, run
-from jaxuq.medical.misfit import allowing_for_misfit
 from jaxuq.medical.nifti import write_nifti
 from jaxuq.medical.phantoms import phantom
+from jaxuq.misfit import RAISED, allowing_for_misfit
 from jaxuq.observations.measurements import Measurements
 
 PHASE_BLUR = 2.0  # pixels
@@ -25,7 +25,6 @@ RESEARCH = "This is research software, and not for diagnosis."
 UNLIKE = (
     "Real objects differ from phantoms; calibrate on slices of your own, as truths, if you can."
 )
-MISFIT = "The data's misfit is {:.3g} times the noise's variance, which was raised to match."
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -89,7 +88,7 @@ def calibrated_slice(
         population=PHANTOMS if truths is None else "your calibration slices",
         progress=progress,
     )
-    notes = RESEARCH, *[UNLIKE] * (truths is None), *[MISFIT.format(misfit)] * (misfit > 1)
+    notes = RESEARCH, *[UNLIKE] * (truths is None), *[RAISED.format(misfit)] * (misfit > 1)
     return Slice(**vars(dataclasses.replace(found, notes=notes)), pixel=pixel)
 
 

@@ -14,7 +14,7 @@ from jaxuq.core.checks import (
 )
 from jaxuq.core.noise import require_unmasked
 from jaxuq.core.pytree import is_traced
-from jaxuq.medical.misfit import allowing_for_misfit
+from jaxuq.misfit import allowing_for_misfit
 from jaxuq.mri.calibration_block import gridded_block, sampled_block
 from jaxuq.mri.coils import Cartesian, NonCartesian, checked_maps, checked_mask, checked_trajectory
 from jaxuq.mri.espirit import espirit, with_phase

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxuq.core.arrays import divide, dot, rms, root, vary_like, white_noise
+from jaxuq.core.arrays import divide, dot, floating, rms, root, vary_like, white_noise
 from jaxuq.core.checks import require_shape
 from jaxuq.core.protocols import (
     CompressibleOperator,
@@ -105,7 +105,7 @@ class Measurements:
 
     @jax.jit
     def chi2(self, x: Array) -> Array:
-        misfit = self.precision * (self.data - self.operator.forward(x))
+        misfit = self.precision * (self.data - self.operator.forward(floating(x)))
         return dot(misfit, misfit)
 
     @jax.jit
@@ -117,12 +117,12 @@ class Measurements:
     def residual(self, x: Array) -> Array:
         operator = self.operator
         adjoint = operator.adjoint if self.is_linear else functools.partial(operator.pull_back, x)
-        return adjoint(self._unit_weight * (self.data - operator.forward(x)))
+        return adjoint(self._unit_weight * (self.data - operator.forward(floating(x))))
 
     @jax.jit
     def simulate(self, key: Array, x: Array) -> "Measurements":
         noise = divide(_white_noise(key, self.precision, self.data.dtype), self.precision)
-        return replace(self, data=self.operator.forward(x) + noise)
+        return replace(self, data=self.operator.forward(floating(x)) + noise)
 
     def rescale(self, s: ArrayLike) -> "Measurements":
         operator = self.operator if self.is_linear else self.operator.rescale(s)

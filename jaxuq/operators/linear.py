@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxuq.core.arrays import vary_like
+from jaxuq.core.arrays import floating, vary_like
 from jaxuq.core.checks import as_shape, require_shape
 from jaxuq.core.pytree import as_pytree, assign, pytree, static
 
@@ -31,7 +31,7 @@ class Linear:
 
     def forward(self, x: Array) -> Array:
         require_shape("the image", x, self.shape)
-        return self.function(x, *self.parameters)
+        return self.function(floating(x), *self.parameters)
 
     def adjoint(self, y: Array) -> Array:
         return pull_back(self, jnp.zeros(self.shape), y)

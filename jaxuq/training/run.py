@@ -16,6 +16,10 @@ class Run:
     validation_loss: np.ndarray  # of the averaged weights after those steps
     seconds: float
 
+    def __str__(self) -> str:
+        last = "".join(f", to a validation loss of {n:.4g}" for n in self.validation_loss[-1:])
+        return f"{type(self.model).__name__}: {len(self.loss)} steps in {self.seconds:.0f} s{last}"
+
     def figure(self) -> Any:
         """Both curves, as a matplotlib Figure."""
         from jaxuq.plot import Figure  # matplotlib is slow to import
