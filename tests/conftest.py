@@ -5,11 +5,10 @@ import jax
 import pytest
 from hypothesis import settings
 
-# The tests mostly compile, which jax 0.10's older code generator does in half the time.
-if jax.__version_info__[:2] == (0, 10):
-    os.environ["XLA_FLAGS"] = (
-        f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_use_fusion_emitters=false"
-    )
+# The tests mostly compile. Fewer passes save a fifth, and jax 0.10's older code generator half.
+FLAGS = " --xla_backend_optimization_level=1"
+FLAGS += " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__[:2] == (0, 10))
+os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + FLAGS
 jax.config.update("jax_num_cpu_devices", 2)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
@@ -21,12 +20,14 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: runs only with --full")
+    config.addinivalue_line("markers", "slow: likewise, and CI runs it")
 
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+        is_long = lambda item: any(map(item.get_closest_marker, ("full", "slow")))
+        config.hook.pytest_deselected(items=[*filter(is_long, items)])
+        items[:] = [item for item in items if not is_long(item)]
 
 
 @pytest.fixture(scope="session", autouse=True)

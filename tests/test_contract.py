@@ -137,6 +137,7 @@ METHODS = {
 # These share most of their code with another, and are slow to compile.
 AKIN = {"forward-backward", "unrolled", "radio-ridge", "input-convex", "local wavelet", "structure"}
 AKIN |= {"pixel errors", "ula", "myula", "skrock variation", "pnp-ula", "DPS", "SplitGibbs"}
+SLOW = {"gan", "mala", "skrock", "annealed", "local ridge", "refined", "learned bars"}
 
 
 def method_cases():
@@ -147,7 +148,7 @@ def method_cases():
         for column, (form, shape) in enumerate(settings):
             for index, check in enumerate(checks):
                 sampled = column == row % 4 and index == row % len(checks) and name not in AKIN
-                marks = [] if sampled else [pytest.mark.full]
+                marks = [pytest.mark.slow] * (name in SLOW) if sampled else [pytest.mark.full]
                 label = f"{name}-{form}-{shape[0]}x{shape[1]}-{check}"
                 yield pytest.param(name, form, shape, check, marks=marks, id=label)
 
@@ -180,9 +181,8 @@ def test_observation(form, unit):
 def instrument_cases():
     for row, name in enumerate(INSTRUMENTS):
         for column, check in enumerate(testing.METHOD_CHECKS):
-            yield pytest.param(
-                name, check, marks=[] if row == column in (1, 2) else [pytest.mark.full]
-            )
+            mark = pytest.mark.slow if row == column in (1, 2) else pytest.mark.full
+            yield pytest.param(name, check, marks=mark)
 
 
 @pytest.mark.parametrize(("name", "check"), list(instrument_cases()))

@@ -42,12 +42,14 @@ def trained(loss, critic=None):
         pytest.param(CRPSLoss(tuned=True), True, marks=pytest.mark.full),
     ],
 )
+@pytest.mark.slow
 def test_a_small_gan_learns_the_posterior(loss, has_critic):
     mean, sd_ratio = trained(loss, uq.Critic(KEY, (4,)) if has_critic else None)
     assert error(mean, SHRINK * OBS.data) < 0.1
     assert np.abs(sd_ratio - 1).max() < 0.15
 
 
+@pytest.mark.slow
 def test_without_the_reward_the_draws_collapse():
     _, sd_ratio = trained(RegularisedLoss(reward=0, tuned=False), uq.Critic(KEY, (4,)))
     assert sd_ratio.max() < 0.5

@@ -15,6 +15,7 @@ import jaxuq as uq
 from jaxuq.priors.daubechies import compose
 
 
+@pytest.mark.slow
 def test_empirical_bayes_finds_a_gaussians_variance():
     y = np.random.default_rng(0).normal(0, np.sqrt(1.25), (32, 32))
     for start in (1e-6, 1e6):

@@ -84,6 +84,7 @@ def test_an_euler_step_of_one_over_the_precision_doubles_the_variance():
     assert variance_ratio(uq.MYULA, 1.0) == pytest.approx(2, rel=0.01)
 
 
+@pytest.mark.slow
 def test_skrock_shrinks_the_variance_of_stiff_modes_by_the_known_factors():
     assert stable_step(10) == pytest.approx(172.98333)
     for step, expected in ((1.0, 0.97616), (10.0, 0.89058)):
@@ -160,6 +161,7 @@ def test_diagnostics_of_an_autoregression():
     assert not moments_of(wider).is_mixed and not moments_of(stuck).is_mixed
 
 
+@pytest.mark.slow
 def test_chains_share_devices():
     chains = uq.AcrossDevices(uq.MYULA(uq.GaussianPrior(1.0), 48))(KEY, toy())
     assert chains.status.ok and len(chains.images) == 96 and len(chains.moments.means) == 16

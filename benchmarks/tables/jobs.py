@@ -27,7 +27,6 @@ def covered(group):
 @block
 def job():
     commands = {
-        "demo": "`jaxuq demo`",
         "m87": "`jaxuq image mojave.uvfits`",
         "m87_gan": "with `--method gan`",
         "m87_quantiles": "with `--method quantiles`",
@@ -36,13 +35,14 @@ def job():
         (
             commands[name],
             seconds(run["seconds"]),
+            seconds(run["second_run_s"]),
             gb(run["peak_gb"]),
             number(run["flux_jy"], 3),
             fixed(run["reduced_chi2"]),
         )
         for name, run in results("job").items()
     )
-    header = "Command, from a cold start | Time | Peak memory | Flux, Jy | Reduced chi-squared"
+    header = "Command | First run | Second | Peak memory | Flux, Jy | Reduced chi-squared"
     return table(header, rows)
 
 

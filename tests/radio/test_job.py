@@ -278,6 +278,7 @@ def test_regions_give_a_table_of_fluxes(file, result, tmp_path):
     assert not (tmp_path / "fluxes.ecsv").exists()
 
 
+@pytest.mark.slow
 def test_understated_noise_voids_the_guarantee(result, tmp_path):
     assert result.is_guaranteed and len(result.drift) == 1
     vis = uq.radio.Visibilities(UVW, visibilities(), 4 / (1500 * NOISE**2))
@@ -292,6 +293,7 @@ def test_understated_noise_voids_the_guarantee(result, tmp_path):
 FEW_SKIES = [blobs((48, 48), seed) for seed in range(9)]
 
 
+@pytest.mark.slow
 def test_the_gan_writes_a_cube_of_draws(file, result, tmp_path):
     fits.writeto(tmp_path / "skies.fits", np.stack(FEW_SKIES))
     words = "image", file, *GRID, "--skies", tmp_path / "skies.fits", "--out", tmp_path

@@ -102,6 +102,7 @@ def variables(jaxpr):
 
 
 @pytest.mark.parametrize("is_shipped", [False, pytest.param(True, marks=pytest.mark.full)])
+@pytest.mark.slow
 def test_data_to_calibrated_interval_is_one_differentiable_function(is_shipped):
     small = uq.GAN(uq.UNetGenerator(KEY, uq.PostProcessing(KEY, (4,))))
     shape, gan = (16, 17), uq.pretrained("radio-gan") if is_shipped else small
@@ -154,6 +155,7 @@ def test_the_training_command_makes_a_model(tmp_path):
     assert "40 steps" in uq.load(tmp_path / "radio-unet.jaxuq").trained.card
 
 
+@pytest.mark.slow
 def test_the_gunet_leads_on_the_meerkat_problems(data):
     images = np.load(data / "radio/benchmark/problems.npz")
     snrs = {"radio-gunet": [], "radio-unet": []}

@@ -331,7 +331,13 @@ def write_idi(path):
     fits.HDUList([fits.GroupsHDU(), table]).writeto(path)
 
 
+def write_broken_hdf5(path):
+    pytest.importorskip("h5py")
+    path.write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(99))
+
+
 def write_measurement_set(path):
+    pytest.importorskip("casacore")
     path.mkdir()
     (path / "table.dat").touch()
 
@@ -348,7 +354,7 @@ def write_archive(path):
         (lambda path: path.mkdir(), "directory"),
         (lambda path: path.write_text("u,v,w\n" * 999), "not a FITS file"),
         (lambda path: path.write_bytes(b"\x1f\x8b" + bytes(99)), "damaged"),
-        (lambda path: path.write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(99)), "damaged"),
+        (write_broken_hdf5, "damaged"),
         (lambda path: fits.writeto(path, np.ones((4, 4))), "FITS image"),
         (lambda path: fits.PrimaryHDU().writeto(path), "no visibilities"),
         (write_idi, "FITS-IDI"),
