@@ -87,7 +87,7 @@ def _show(axes: Any, panels: dict[str, np.ndarray], knee: Any, style: dict[str, 
     style = {"cmap": "inferno", "origin": "lower"} | style
     ends = style.pop("vmin", None), style.pop("vmax", None)
     colors = matplotlib.colors
-    norm = colors.Normalize(*ends) if knee is None else colors.AsinhNorm(float(knee), *ends)
+    norm: Any = colors.Normalize(*ends) if knee is None else colors.AsinhNorm(float(knee), *ends)
     norm = matplotlib.cm.ScalarMappable(style.pop("norm", norm)).norm  # which may be a name
     norm.autoscale_None(np.ma.masked_invalid(np.concatenate([*panels.values()], axis=None)))
     for ax, (title, values) in zip(axes, panels.items(), strict=True):

@@ -13,7 +13,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 
 import jax
 import numpy as np
-from cases import COMPILED, ON_HOST
+from cases import BY_STEP, COMPILED, ON_HOST
 from commands import commands
 from common import RESULTS, denoiser_arrays, record, run_peer
 from floor import seconds_for
@@ -68,7 +68,7 @@ def main():
     for size in SIZES if (chosen := [name for name in chosen if name != "commands"]) else ():
         problems, rows = [problem(size, seed) for seed in (0, 1)], {}
         for name in chosen:
-            row, work = in_new_process(name, problems)
+            row, work = in_new_process(name, problems, size == "large" or name in BY_STEP)
             if size == "large" and (floor := work and seconds_for(work)):
                 row["floor_s"] = floor
             rows[name] = methods.setdefault(name, {})[size] = row

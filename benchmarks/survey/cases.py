@@ -113,6 +113,9 @@ COMPILED = {
     "metrics.psnr": lambda p: (uq.metrics.psnr, p.sky, p.noisy),
     "metrics.ssim": lambda p: (uq.metrics.ssim, p.sky, p.noisy),
 }
+# deepinv's time for these is that of a step, times our operator calls.
+BY_STEP = {"MAP, wavelets", "MAP, total variation", "PnP", "Diffusion, DPS"}
+BY_STEP |= {"MYULA", "SKROCK", "PnPULA"}
 
 
 def predictions(p):

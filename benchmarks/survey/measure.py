@@ -11,14 +11,14 @@ PATIENCE = 0.15  # seconds of later calls
 COMPILATION = "/jax/core/compile/backend_compile_duration"
 
 
-def in_new_process(name, problems):
+def in_new_process(name, problems, counts_work):
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["measure", "jaxuq.training"])
     with context.Pool(1) as pool:
-        return pool.apply(_measure, (name, problems))
+        return pool.apply(_measure, (name, problems, counts_work))
 
 
-def _measure(name, problems):
+def _measure(name, problems, counts_work):
     jax.config.update("jax_enable_compilation_cache", False)
     (function, *arguments), (again, *others) = map((COMPILED | ON_HOST)[name], problems)
     events = []
@@ -35,6 +35,8 @@ def _measure(name, problems):
     jax.clear_caches()
     compiled = jax.jit(function)
     row["jit"] = _times(lambda: compiled(*arguments), events)
+    if not counts_work:
+        return row, None
     work = work_of(function, *arguments)
     return row | {"steps": work["calls"]}, work
 

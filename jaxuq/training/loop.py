@@ -1,6 +1,7 @@
 """The one training loop."""
 
 import dataclasses
+import functools
 import time
 from collections.abc import Callable
 from typing import Any
@@ -25,6 +26,8 @@ from jaxuq.training.step import AXIS, Report, State, Trainer, find_weights, keep
 
 VALIDATIONS = 20  # in a run, each with a checkpoint
 UNUSABLE = 0.2  # the share of examples without a finite gradient at which a run has diverged
+
+_muon = functools.lru_cache(muon)  # the same object, so that a second run does not compile again
 
 
 @jax.tree_util.register_dataclass
@@ -79,7 +82,7 @@ def train(
         raise ValueError("the model holds no floating-point arrays to train; is it a pytree?")
     key, validation_key = jax.random.split(key)
     parts = as_pytree(examples), as_pytree(loss or default_loss), is_weight
-    trainer = Trainer(key, model, *parts, optimizer or muon(steps), averaging, *_share(batch))
+    trainer = Trainer(key, model, *parts, optimizer or _muon(steps), averaging, *_share(batch))
     held_out = as_pytree(validation or examples), jax.random.split(validation_key, validation_size)
     step, evaluate = jax.jit(Trainer.step), jax.jit(Trainer.evaluate)
     place = lambda tree: placed(tree, trainer.mesh, jax.P())
