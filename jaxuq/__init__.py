@@ -2,10 +2,6 @@
 
 import lazy_loader
 
-from jaxuq.core import deadlock
-
-deadlock.prevent()
-
 # The public names are in __init__.pyi. Each loads on first use, so the command line starts at once.
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 __all__ = [name for name in _names if name not in ("numpyro", "training")]  # those need extras

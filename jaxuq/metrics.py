@@ -117,8 +117,8 @@ def _ssim(truth: Array, estimate: Array, peak: Array) -> Array:
 
 def _local_moments(image: Array) -> tuple[Array, Array]:
     """The mean and variance in each window, about its own mean: E[x^2] - E[x]^2 would cancel."""
-    taps = np.exp(-(((np.arange(WINDOW) - WINDOW // 2) / WINDOW_SD) ** 2) / 2)
-    taps = (taps / taps.sum()).tolist()
+    bell = np.exp(-(((np.arange(WINDOW) - WINDOW // 2) / WINDOW_SD) ** 2) / 2)
+    taps = (bell / bell.sum()).tolist()
     windows = lambda a: [a[n : n + len(a) - WINDOW + 1] for n in range(WINDOW)]
     average = lambda parts: total(tap * part for tap, part in zip(taps, parts, strict=True))
     offset = lax.stop_gradient(image.mean())

@@ -36,7 +36,8 @@ def fitting_like(obs: Any, truths: Sequence[Any]) -> tuple[Any, float]:
     for _ in range(ROUNDS):  # a fit takes up less of the noise as that rises
         fit, keys = _short_fit(obs), jax.random.split(jax.random.key(0), len(truths))
         found, *usual = (
-            float(seen.chi2(fit(seen))) for seen in (obs, *map(obs.simulate, keys, truths))
+            float(seen.chi2(fit(seen)))
+            for seen in (obs, *map(obs.simulate, keys, truths, strict=True))
         )
         if not found > (BEYOND_WORST * max(usual) if factor == 1 else np.percentile(usual, 75)):
             break

@@ -5,10 +5,8 @@ import jax
 import pytest
 from hypothesis import settings
 
-# The tests mostly compile. Fewer passes save a fifth, and jax 0.10's older code generator half.
-FLAGS = " --xla_backend_optimization_level=1"
-FLAGS += " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__[:2] == (0, 10))
-os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + FLAGS
+# The tests mostly compile, and fewer passes save a fifth of that.
+os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_backend_optimization_level=1"
 jax.config.update("jax_num_cpu_devices", 2)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")

@@ -10,6 +10,7 @@ from problems import KEY, blobs
 import jaxuq as uq
 from jaxuq.misfit import fitting_like
 
+pytestmark = pytest.mark.xdist_group("image")
 SHAPE = (20, 24)
 TRUTHS = [blobs(SHAPE, seed) for seed in range(70)]
 
@@ -61,6 +62,15 @@ def test_the_job_says_that_it_raised_the_noise(result):
     overconfident = uq.image(result.observation.noisier(0.2), TRUTHS[1:31])
     assert "raised to match" in str(overconfident)
     assert overconfident.covers(TRUTHS[0]).mean() > 0.85
+
+
+def test_a_method_may_be_annotated_with_names_that_are_not_imported(result):
+    def method(key, obs: Unimported):  # noqa: F821
+        return result.calibrated.method(key, obs)
+
+    assert np.array_equal(
+        uq.image(result.observation, TRUTHS[1:31], method=method).upper, result.upper
+    )
 
 
 def test_mistakes_are_named(result):

@@ -121,7 +121,7 @@ def test_gradients_in_data_coordinates_and_prior_match_the_closed_form(obs, solv
         found, expected = (
             jax.jit(jax.grad(f, (0, 1, 2)))(obs.data, POINTS, 0.02) for f in (solved, closed)
         )
-    assert max(map(error, found, expected)) < 2e-3
+    assert max(map(error, found, expected, strict=True)) < 2e-3
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def test_compress_is_differentiable_in_data_weights_and_points(obs):
 
     gradient = jax.jit(jax.grad(chi2, (1, 2, 3)), static_argnums=0)
     found, expected = (gradient(form, obs.data, WEIGHT, POINTS) for form in (True, False))
-    assert max(map(error, found, expected)) < 1e-3
+    assert max(map(error, found, expected, strict=True)) < 1e-3
 
 
 def test_padding_with_zero_weight_changes_nothing(obs):

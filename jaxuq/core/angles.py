@@ -14,7 +14,7 @@ def radians(angle: Any, name: str) -> Any:
 
     try:
         return units.Quantity(angle).to_value(units.rad)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"{name} must be an angle with its unit, such as 0.3mas or 2arcsec, not {angle!r}"
         ) from None

@@ -8,8 +8,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxuq.core.deadlock import FFTS_CAN_DEADLOCK
-
 MAX_WORKERS = 8
 TINY = 400  # pixels: even a CPU gains by filling a batch up to this
 
@@ -54,8 +52,6 @@ def workers(shape: tuple[int, ...]) -> int:
     """
     if jax.default_backend() != "cpu":
         return 2
-    if FFTS_CAN_DEADLOCK:  # the flag may have come too late
-        return 1
     return max(1, min(os.cpu_count() or 1, MAX_WORKERS, 2**21 // math.prod(shape)))
 
 

@@ -1,5 +1,6 @@
 """Refuse bad arguments, with a message that names the cause."""
 
+import annotationlib
 import inspect
 import operator
 from collections.abc import Iterable
@@ -32,6 +33,11 @@ def require_plane(shape: Any, user: str = "a network") -> None:
         raise ValueError(f"{user} takes one 2-D image, not shape {shape}; use jax.vmap for a batch")
 
 
+def signature(function: Any) -> inspect.Signature:
+    """Its annotations may name what only a type checker imports, so they are not evaluated."""
+    return inspect.signature(function, annotation_format=annotationlib.Format.STRING)
+
+
 def require_count(name: str, value: Any, least: int = 1) -> None:
     if not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value}")
@@ -50,7 +56,7 @@ def require_positive(**values: Any) -> None:
 def require_arguments(name: str, function: Any, *arguments: str) -> None:
     """Refuse what could not be called with so many arguments."""
     try:
-        inspect.signature(function).bind(*arguments)
+        signature(function).bind(*arguments)
     except ValueError:  # it has no signature to go by
         pass
     except TypeError:

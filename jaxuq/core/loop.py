@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,6 @@ from jax import Array, lax
 from jaxuq.core.arrays import vary_like
 from jaxuq.core.pytree import assign, is_traced, pytree
 from jaxuq.core.status import Status
-
-State = TypeVar("State")
 
 FIRST_CHECK = 10  # steps, and the least between two checks
 
@@ -38,7 +36,7 @@ class Stop:
         assign(self, tolerance=jnp.float32(tolerance), max_steps=jnp.int32(max_steps))
 
 
-def iterate(
+def iterate[State](
     step: Callable[[State], State],
     state: State,
     stop: Stop,
@@ -69,7 +67,7 @@ def iterate(
     return state, Status(diverged=diverged, step_limit=~done & (stop.tolerance > 0))
 
 
-def repeat_counted(
+def repeat_counted[State](
     step: Callable[..., State], state: State, count: Any, limit: int, *given: Any
 ) -> State:
     """`step(index, state, *given)`, `count` times. That may be traced, and is at most `limit`.
@@ -105,7 +103,7 @@ def _repeat_derivative(step: Callable[..., Any], limit: int, primals: Any, tange
     return jax.jvp(fixed, primals[::2], tangents[::2])
 
 
-def implicit(
+def implicit[State](
     condition: Callable[[State], State],
     solution: State,
     solve: Callable[[Callable[[State], State], State], State],

@@ -1,6 +1,5 @@
 """What each kind of object must offer. Anything with these members works with the rest."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -8,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxuq.core.checks import signature
 from jaxuq.core.results import Draws, Estimate, Interval
 
 Shape = tuple[int, ...]
@@ -117,7 +117,7 @@ def is_linear(obs: Any) -> bool:
 
 def require_keyed(method: Any) -> None:
     """A Reconstructor can take two arguments too, and would fail far from the cause."""
-    if next(iter(inspect.signature(method).parameters), None) == "obs":
+    if callable(method) and next(iter(signature(method).parameters), None) == "obs":
         raise TypeError(
             f"{type(method).__name__} makes one image, with no error bars: wrap it, as in "
             "Spread(Bootstrap(method))"

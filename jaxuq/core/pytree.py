@@ -1,14 +1,13 @@
 """Frozen dataclasses that JAX can transform."""
 
 import dataclasses
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import jax
 import numpy as np
 
 from jaxuq.core.registry import storable
 
-T = TypeVar("T")
 LEGIBLE = 8  # values of an array
 
 
@@ -18,7 +17,7 @@ def static(**options: Any) -> Any:
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
-def pytree(cls: type[T]) -> type[T]:
+def pytree[T](cls: type[T]) -> type[T]:
     """Make `cls` a frozen dataclass whose fields, except the `static` ones, are JAX leaves.
 
     Unlike `jax.tree_util.register_dataclass`, JAX rebuilds instances without the constructor.
@@ -54,13 +53,13 @@ def _brief(node: Any) -> str:
     return f"{type(node).__name__}({', '.join(fields)})"
 
 
-def assign(node: T, **fields: Any) -> T:
+def assign[T](node: T, **fields: Any) -> T:
     """Set fields of a frozen instance, from its constructor."""
     vars(node).update(fields)
     return node
 
 
-def replace(node: T, **fields: Any) -> T:
+def replace[T](node: T, **fields: Any) -> T:
     """A copy of `node` with some fields changed, without running its constructor again."""
     return assign(object.__new__(type(node)), **(vars(node) | fields))
 

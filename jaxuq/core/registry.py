@@ -1,13 +1,9 @@
 """The classes that saved files may hold, by the names that the files use."""
 
-from typing import TypeVar
-
-T = TypeVar("T")
-
 CLASSES: dict[str, type] = {}
 
 
-def storable(cls: type[T]) -> type[T]:
+def storable[T](cls: type[T]) -> type[T]:
     """Let `save` and `load` handle a dataclass. `pytree` does this for its own."""
     name = class_name(cls)
     if (other := CLASSES.get(name, cls).__module__) != cls.__module__:

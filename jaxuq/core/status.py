@@ -40,7 +40,7 @@ class Status:
     not_mixed: ArrayLike = False
 
     @classmethod
-    def of(cls, *arrays: Array) -> "Status":
+    def of(cls, *arrays: Array) -> Status:
         """The status of a result that can fail only by not being finite."""
         return cls(not_finite=~jnp.all(jnp.stack([jnp.isfinite(a).all() for a in arrays])))
 
@@ -48,14 +48,14 @@ class Status:
     def ok(self) -> Array:
         return ~jax.tree.reduce(jnp.logical_or, self)
 
-    def __or__(self, other: "Status") -> "Status":
+    def __or__(self, other: Status) -> Status:
         return jax.tree.map(jnp.logical_or, self, other)
 
-    def any(self) -> "Status":
+    def any(self) -> Status:
         """The failures found anywhere in a batch."""
         return jax.tree.map(jnp.any, self)
 
-    def ignoring_range(self) -> "Status":
+    def ignoring_range(self) -> Status:
         """For what holds of any prior, whether or not it was trained on such data."""
         return dataclasses.replace(self, outside_range=False)
 

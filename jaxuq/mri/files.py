@@ -32,7 +32,7 @@ class Scan:
     shape: tuple[int, int] | None = None
     noise: np.ndarray | None = None
     pixel: tuple[float, float] = (1.0, 1.0)  # millimetres
-    reference: "Scan | None" = None  # a separate scan for the coil maps
+    reference: Scan | None = None  # a separate scan for the coil maps
 
     def observe(self, **options: Any) -> Measurements:
         """`jaxuq.mri.observe` of these arrays. `options` go to it; a mask leaves out more."""
@@ -85,7 +85,7 @@ class _Encoding(NamedTuple):
     centre_line: int
 
     @classmethod
-    def of(cls, xml: bytes) -> "_Encoding":
+    def of(cls, xml: bytes) -> _Encoding:
         """Only these are read, since real headers often break the schema elsewhere."""
         root = ElementTree.fromstring(xml)
 

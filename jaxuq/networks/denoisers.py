@@ -76,7 +76,7 @@ class UNetDenoiser(Denoising):
         assign(self, enter=Conv(rng, 16, widths[0]), leave=Conv(rng, widths[0], 4, gain=0))
         assign(self, bands=[Conv(rng, 2, width, gain=0.3) for width in widths[1:]])
 
-    def with_shrink(self, shrink: float) -> "UNetDenoiser":
+    def with_shrink(self, shrink: float) -> UNetDenoiser:
         """A copy that ends by soft thresholding at `shrink` times sigma."""
         if not 0 <= shrink < math.inf:
             raise ValueError(f"shrink must be finite and not negative, not {shrink}")

@@ -57,7 +57,7 @@ class ScoreNetwork(Denoising):
         assign(self, scale=scale and float(scale), trained=Trained())
 
     @classmethod
-    def from_denoiser(cls, denoiser: UNetDenoiser) -> "ScoreNetwork":
+    def from_denoiser(cls, denoiser: UNetDenoiser) -> ScoreNetwork:
         """One with no scale, that starts from these weights."""
         trained = Trained(card=f"It started from {denoiser.trained.card}")
         body = replace(denoiser, shrink=0.0, trained=Trained())

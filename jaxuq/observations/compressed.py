@@ -25,7 +25,7 @@ class NoiseBank:
     gram: Array  # (K, K), weighted inner products of the noise behind the images
     unused: Array  # (K, K), projects on mixes independent of the observation's own noise
 
-    def draw(self, key: Array) -> tuple[Array, Array, "NoiseBank"]:
+    def draw(self, key: Array) -> tuple[Array, Array, NoiseBank]:
         """A dirty image of noise, its chi-squared, and the bank of what is independent of it."""
         normal = jax.random.normal(key, self.gram.shape[:1], self.gram.dtype)
         mix = jnp.sum(self.unused * normal, axis=1)
@@ -98,13 +98,13 @@ class Compressed:
         return hasattr(self.convolution, "approximation")
 
     @property
-    def approximate(self) -> "Compressed":
+    def approximate(self) -> Compressed:
         """With any approximation as its normal operator. It is exact at the anchor."""
         return replace(
             self, convolution=getattr(self.convolution, "approximation", self.convolution)
         )
 
-    def about(self, x: Array) -> "Compressed":
+    def about(self, x: Array) -> Compressed:
         """`approximate`, anchored at x."""
         if not is_traced(self, x) and jnp.array_equal(x, self.anchor):
             return self.approximate
@@ -112,21 +112,21 @@ class Compressed:
         residual = self.anchor_residual - self.convolution(x - self.anchor)
         return self.approximate.anchored(x, residual, self._chi2(x, residual))
 
-    def anchored(self, x: Array, residual: Array, chi2: Array, **changes: Any) -> "Compressed":
+    def anchored(self, x: Array, residual: Array, chi2: Array, **changes: Any) -> Compressed:
         """Expanded about x, where the data have this residual and chi-squared."""
         return replace(self, anchor=x, anchor_residual=residual, anchor_chi2=chi2, **changes)
 
-    def noisier(self, factor: ArrayLike) -> "Compressed":
+    def noisier(self, factor: ArrayLike) -> Compressed:
         """The same data, with their noise taken to be `factor` times as large."""
         return replace(self, noise=self.noise * factor, anchor_chi2=self.anchor_chi2 / factor**2)
 
     @property
-    def sums(self) -> "Sums":
+    def sums(self) -> Sums:
         bank = (self.bank.images, self.bank.gram) if self.bank else (None, None)
         linear = self.convolution.response, self.eigenvalues, self.anchor_residual
         return Sums(*linear, self.anchor_chi2, *bank)
 
-    def with_sums(self, sums: "Sums") -> "Compressed":
+    def with_sums(self, sums: Sums) -> Compressed:
         return replace(
             self,
             convolution=replace(self.convolution, response=sums.response),
@@ -140,14 +140,14 @@ class Compressed:
         both = self.anchor_residual + residual
         return self.anchor_chi2 - dot((x - self.anchor) / self.noise, both / self.noise)
 
-    def simulate(self, key: Array, x: Array) -> "Compressed":
+    def simulate(self, key: Array, x: Array) -> Compressed:
         require_shape("the image", x, self.shape)
         if self.bank is None:
             raise ValueError("this observation has no noise to simulate: give compress() a key")
         image, chi2, bank = self.bank.draw(key)
         return self.anchored(jnp.asarray(x, self.dtype), self.noise * image, chi2, bank=bank)
 
-    def rescale(self, s: ArrayLike) -> "Compressed":
+    def rescale(self, s: ArrayLike) -> Compressed:
         anchor, residual = self.anchor / s, self.anchor_residual / s
         scaled = replace(self, anchor=anchor, anchor_residual=residual, noise=self.noise / s)
         return replace(scaled, prior=self.prior and self.prior.rescale(s))

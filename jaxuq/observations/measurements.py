@@ -124,19 +124,19 @@ class Measurements:
         noise = divide(_white_noise(key, self.precision, self.data.dtype), self.precision)
         return replace(self, data=self.operator.forward(floating(x)) + noise)
 
-    def rescale(self, s: ArrayLike) -> "Measurements":
+    def rescale(self, s: ArrayLike) -> Measurements:
         operator = self.operator if self.is_linear else self.operator.rescale(s)
         scaled = replace(self, operator=operator, data=self.data / s, precision=self.precision * s)
         return replace(scaled, noise=self.noise / s, prior=self.prior and self.prior.rescale(s))
 
-    def coarsen(self) -> "Measurements":
+    def coarsen(self) -> Measurements:
         """Roughly this problem at half the resolution, if the operator has a `coarser` form."""
         unit = float(self.precision.max())
         operator, data, weight = self.operator.coarser(self.data, (self.precision / unit) ** 2)
         weight = np.asarray(weight, float) * unit**2
         return Measurements(operator, data, weight, nonnegative=self.nonnegative, prior=self.prior)
 
-    def noisier(self, factor: ArrayLike) -> "Measurements":
+    def noisier(self, factor: ArrayLike) -> Measurements:
         """The same data, with their noise taken to be `factor` times as large."""
         return replace(self, precision=self.precision / factor, noise=self.noise * factor)
 

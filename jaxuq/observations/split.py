@@ -70,7 +70,7 @@ class SplitData:
             self, parts=replace(self.parts, data=self._each(draw, jax.P(SAMPLES), key, x))
         )
 
-    def rescale(self, s: ArrayLike) -> "SplitData":
+    def rescale(self, s: ArrayLike) -> SplitData:
         return replace(self, parts=self.parts.rescale(s))
 
     @functools.partial(jax.jit, static_argnames="draws")

@@ -46,10 +46,10 @@ class Streamed:
     def residual(self, x: Array) -> Array:
         return self._sum(lambda part: part.residual(x))
 
-    def rescale(self, s: float) -> "Streamed":
+    def rescale(self, s: float) -> Streamed:
         return self._map(lambda part: part.rescale(s), self.noise / s)
 
-    def noisier(self, factor: float) -> "Streamed":
+    def noisier(self, factor: float) -> Streamed:
         return self._map(lambda part: part.noisier(factor), self.noise * factor)
 
     def compress(self, key: Array | None = None, *, draws: int = 64) -> Compressed:
@@ -76,7 +76,7 @@ class Streamed:
         # A float, as the count can pass what 32 bits hold.
         return {"noise": jnp.asarray(self.noise, float), "dof": jnp.asarray(float(self.dof), float)}
 
-    def _map(self, function: Callable[[Measurements], Measurements], noise: float) -> "Streamed":
+    def _map(self, function: Callable[[Measurements], Measurements], noise: float) -> Streamed:
         return dataclasses.replace(self, parts=lambda: map(function, self.parts()), noise=noise)
 
     def _in_one_unit(self) -> Iterable[Measurements]:

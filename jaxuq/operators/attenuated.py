@@ -55,10 +55,10 @@ class Attenuated:
         )
         return ExactNormal(self, weight, flat) if isinstance(self.operator, WStack) else flat
 
-    def precise(self) -> "Attenuated":
+    def precise(self) -> Attenuated:
         return replace(self, operator=self.operator.precise())
 
-    def dealt(self, count: int) -> tuple["Attenuated", Any]:
+    def dealt(self, count: int) -> tuple[Attenuated, Any]:
         operator, index = self.operator.dealt(count)
         return replace(self, operator=operator, gain=jnp.stack([self.gain] * count)), index
 

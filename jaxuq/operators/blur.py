@@ -46,7 +46,7 @@ class Blur:
     @classmethod
     def gaussian(
         cls, sd: Any, shape: tuple[int, ...], boundary: str = "periodic", *, radius: Any = None
-    ) -> "Blur":
+    ) -> Blur:
         """A Gaussian of unit sum, cut off at `radius`: by default 4 `sd`.
 
         Both are in pixels, for all axes or for each. A traced `sd` needs a `radius`.

@@ -38,5 +38,5 @@ class MaskedFourier:
     def point_spread(self, weight: Array) -> Array:
         return self.adjoint(weight) / math.sqrt(math.prod(self.shape))
 
-    def precise(self) -> "MaskedFourier":
+    def precise(self) -> MaskedFourier:
         return self

@@ -73,11 +73,11 @@ class NUFFT:
         grid = tuple(2 * next_fast_len(n, real=True) for n in self.shape)
         return jnp.fft.ifftshift(replace(self, shape=grid).adjoint(weight))
 
-    def dealt(self, count: int) -> tuple["NUFFT", np.ndarray]:
+    def dealt(self, count: int) -> tuple[NUFFT, np.ndarray]:
         """Stacked operators that take every `count`th point, and their indices; -1 is padding."""
         index = np.arange(len(self.points) + -len(self.points) % count).reshape(-1, count).T
         index = np.where(index < len(self.points), index, -1)
         return replace(self, points=self.points[index], low=self.low[index]), index
 
-    def precise(self) -> "NUFFT":
+    def precise(self) -> NUFFT:
         return replace(self, eps=min(self.eps, float(jnp.finfo(self.points.dtype).eps) / 4))

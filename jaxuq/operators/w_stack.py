@@ -131,13 +131,13 @@ class WStack:
         """The kernel that A^H W A would have if every w were zero."""
         return self.flat.point_spread(weight[self.order])
 
-    def normal_operator(self, weight: Array) -> "ExactNormal":
+    def normal_operator(self, weight: Array) -> ExactNormal:
         return ExactNormal(self, weight, Convolution.of(self.flat_point_spread(weight), self.shape))
 
-    def precise(self) -> "WStack":
+    def precise(self) -> WStack:
         return self
 
-    def dealt(self, count: int) -> tuple["WStack", Array]:
+    def dealt(self, count: int) -> tuple[WStack, Array]:
         """As `NUFFT.dealt`. They are dealt in order of w, so all have the same planes."""
         flat, index = self.flat.dealt(count)
         each, copies = index.shape[1], lambda values: jnp.stack([values] * count)

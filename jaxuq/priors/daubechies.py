@@ -13,7 +13,7 @@ BLOCK = 32  # samples made by one small matrix product, which beats a convolutio
 @functools.cache
 def lowpass(order: int) -> np.ndarray:
     """The minimum-phase filter with `order` vanishing moments (Daubechies 1988)."""
-    taps = np.poly([-1.0] * order)
+    taps: np.ndarray = np.poly([-1.0] * order)
     for y in np.roots([math.comb(order - 1 + k, k) for k in reversed(range(order))]):
         taps = np.convolve(taps, [1, -min(np.roots([1, 4 * y - 2, 1]), key=abs)])
     return taps.real * math.sqrt(2) / taps.real.sum()

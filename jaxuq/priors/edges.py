@@ -60,7 +60,7 @@ class EdgePrior:
         power = difference_power(shape)
         return self.strength * self.slope / self.knee * (power + (self.support is not None))
 
-    def adapt(self, obs: Observation) -> "EdgePrior":
+    def adapt(self, obs: Observation) -> EdgePrior:
         if self.slope is not None:
             return self
         require_plane(obs.shape, "EdgePrior")
@@ -70,7 +70,7 @@ class EdgePrior:
         slope, knee = SLOPE * level**SLOPE_POWER, KNEE * level**KNEE_POWER
         return replace(self, slope=slope / obs.noise, knee=knee * obs.noise)
 
-    def rescale(self, s: ArrayLike) -> "EdgePrior":
+    def rescale(self, s: ArrayLike) -> EdgePrior:
         if self.slope is None:
             return self
         return replace(self, slope=self.slope * s, knee=self.knee / s)

@@ -21,7 +21,7 @@ class FilterBank:
     margin: tuple[int, ...] = static()
 
     @classmethod
-    def of(cls, filters: Array) -> "FilterBank":
+    def of(cls, filters: Array) -> FilterBank:
         def placing(size: int) -> np.ndarray:
             window = np.arange(TILE * _tiles(size + TILE - 1)).reshape(-1, TILE, 1, 1)
             return (window == np.add.outer(np.arange(TILE), np.arange(size))).astype(np.float32)

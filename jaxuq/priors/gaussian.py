@@ -40,7 +40,7 @@ class GaussianPrior:
         return self._filter(x, self.curvature(x.shape))
 
     def prox(self, x: Array, step: ArrayLike) -> Array:
-        return self._filter(x, 1 / (1 + step * self.curvature(x.shape)))
+        return self._filter(x, 1 / (1 + self.curvature(x.shape) * step))
 
     def curvature(self, shape: Shape) -> Array:
         if self.variance is None:
@@ -52,10 +52,10 @@ class GaussianPrior:
         mirrored = jnp.roll(jnp.flip(self.variance), 1, tuple(range(len(shape))))
         return (1 / self.variance + 1 / mirrored) / 2
 
-    def adapt(self, obs: Observation) -> "GaussianPrior":
+    def adapt(self, obs: Observation) -> GaussianPrior:
         return replace(self, variance=fit_spectrum(obs)) if self.variance is None else self
 
-    def rescale(self, s: ArrayLike) -> "GaussianPrior":
+    def rescale(self, s: ArrayLike) -> GaussianPrior:
         return self if self.variance is None else replace(self, variance=self.variance / s / s)
 
     def _filter(self, x: Array, response: Array) -> Array:

@@ -51,7 +51,7 @@ class InputConvexNetwork(LearnedPrior):
         assign(self, filters=jnp.asarray(filters), layers=layers, tuner=Tuner(rng, widths[0] + 1))
         assign(self, nonnegative=nonnegative, trained=Trained())
 
-    def _in_noise_units(self, obs: Observation) -> "ConvexNetworkPrior":
+    def _in_noise_units(self, obs: Observation) -> ConvexNetworkPrior:
         factors = self.tuner(obs)
         filters = self.filters - self.filters.mean(axis=(1, 2), keepdims=True)
         share = lambda kernel: jnp.exp(3 * kernel) / np.prod(kernel.shape[:3])
@@ -94,10 +94,10 @@ class ConvexNetworkPrior:
             dependence = jnp.sum(matrix * dependence, axis=1)
         return total_power(self.filters, dependence + bend, shape)
 
-    def adapt(self, obs: Observation) -> "ConvexNetworkPrior":
+    def adapt(self, obs: Observation) -> ConvexNetworkPrior:
         return self
 
-    def rescale(self, s: ArrayLike) -> "ConvexNetworkPrior":
+    def rescale(self, s: ArrayLike) -> ConvexNetworkPrior:
         return replace(self, filters=self.filters * s)
 
 

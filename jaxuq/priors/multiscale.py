@@ -89,7 +89,7 @@ class MultiscalePrior:
         slopes, knees, _ = self._settings()
         return total(slopes[j] / knees[j] * power for j, power in enumerate(_band_powers(shape)))
 
-    def adapt(self, obs: Observation) -> "MultiscalePrior":
+    def adapt(self, obs: Observation) -> MultiscalePrior:
         if self.slopes is not None:
             return self
         spectrum = obs.spectrum()
@@ -98,7 +98,7 @@ class MultiscalePrior:
         slopes = SLOPES * sensitivity**SLOPE_POWER / obs.noise
         return replace(self, slopes=slopes, knees=KNEES * sensitivity**KNEE_POWER * obs.noise)
 
-    def rescale(self, s: ArrayLike) -> "MultiscalePrior":
+    def rescale(self, s: ArrayLike) -> MultiscalePrior:
         if self.slopes is None or self.knees is None:
             return self
         return replace(self, slopes=self.slopes * s, knees=self.knees / s)

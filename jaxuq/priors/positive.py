@@ -33,8 +33,8 @@ class Positive:
         inside = 0 if self.prior is None else self.prior.potential(x)
         return jnp.where((x >= 0).all(), inside, jnp.inf)
 
-    def adapt(self, obs: Observation) -> "Positive":
+    def adapt(self, obs: Observation) -> Positive:
         return self if self.prior is None else Positive(self.prior.adapt(obs))
 
-    def rescale(self, s: ArrayLike) -> "Positive":
+    def rescale(self, s: ArrayLike) -> Positive:
         return self if self.prior is None else Positive(self.prior.rescale(s))

@@ -83,11 +83,11 @@ class RidgePrior:
 
         return line
 
-    def adapt(self, obs: Observation) -> "RidgePrior":
+    def adapt(self, obs: Observation) -> RidgePrior:
         require_real(obs, "RidgePrior")
         return self
 
-    def rescale(self, s: ArrayLike) -> "RidgePrior":
+    def rescale(self, s: ArrayLike) -> RidgePrior:
         return replace(self, strength=self.strength * s, scale=self.scale * s)
 
     def _parts(self) -> tuple[FilterBank, Spline]:
@@ -119,7 +119,7 @@ def _check(filters: Array, knots: Array, spline: Array, strength: Array, scale: 
         raise ValueError("strength and scale must be single numbers")
     if is_traced(filters, knots, spline):
         return
-    if not all(np.isfinite(array).all() for array in (filters, knots, spline)):
+    if not all(np.isfinite(np.asarray(a)).all() for a in (filters, knots, spline)):
         raise ValueError("the filters, knots or spline hold NaN or infinity")
     if not np.all(np.diff(knots) > 0):
         raise ValueError("knots must increase")

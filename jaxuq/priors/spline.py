@@ -21,7 +21,7 @@ class Spline:
     at_zero: Array  # the derivative there
 
     @classmethod
-    def of(cls, knots: Array, values: Array) -> "Spline":
+    def of(cls, knots: Array, values: Array) -> Spline:
         """From the derivative's `values` (functions, knots). Where they fall, it stays level."""
         slopes = jax.nn.relu(jnp.diff(values) / jnp.diff(knots))
         at_zero = jax.vmap(jnp.interp, (None, None, 0))(0.0, knots, values)

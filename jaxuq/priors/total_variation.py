@@ -68,14 +68,14 @@ class TotalVariation:
 
         return line
 
-    def adapt(self, obs: Observation) -> "TotalVariation":
+    def adapt(self, obs: Observation) -> TotalVariation:
         if self.strength is not None:
             return self
         power = self.power(obs.shape)
         seen = divide(jnp.sum(power * obs.spectrum()), power.sum())
         return replace(self, strength=THRESHOLD * jnp.sqrt(LEAST_SENSITIVITY + seen) / obs.noise)
 
-    def rescale(self, s: ArrayLike) -> "TotalVariation":
+    def rescale(self, s: ArrayLike) -> TotalVariation:
         return self if self.strength is None else replace(self, strength=self.strength * s)
 
     @property

@@ -62,7 +62,7 @@ class WaveletPrior:
     def lines(self, x: Array) -> Lines:
         return wavelet_lines(x, self.order, self._strengths)
 
-    def adapt(self, obs: Observation) -> "WaveletPrior":
+    def adapt(self, obs: Observation) -> WaveletPrior:
         if self.strength is not None:
             return self
         fastest = functools.reduce(jnp.maximum, map(jnp.abs, frequencies(obs.shape)))
@@ -71,7 +71,7 @@ class WaveletPrior:
         seen = divide(jnp.sum(bands * obs.spectrum().ravel(), axis=1), bands.sum(axis=1))
         return replace(self, strength=THRESHOLD * jnp.sqrt(LEAST_SENSITIVITY + seen) / obs.noise)
 
-    def rescale(self, s: ArrayLike) -> "WaveletPrior":
+    def rescale(self, s: ArrayLike) -> WaveletPrior:
         return self if self.strength is None else replace(self, strength=self._strengths * s)
 
     @property

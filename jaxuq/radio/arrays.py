@@ -47,7 +47,7 @@ class Layout:
         assign(self, positions=positions, latitude=_angle(self.latitude, "latitude", np.pi / 2))
 
     @classmethod
-    def from_geocentric(cls, xyz: ArrayLike) -> "Layout":
+    def from_geocentric(cls, xyz: ArrayLike) -> Layout:
         """From Earth-centred (ITRF) positions in metres, about the point below their mean."""
         stations = np.asarray(_in_unit(xyz, "m", "xyz"), dtype=float)
         if stations.ndim != 2 or len(stations) < 2 or stations.shape[1] != 3:

@@ -33,7 +33,7 @@ class Beam:
             raise ValueError("a beam's widths must be positive, with the major axis first")
 
     @classmethod
-    def of(cls, beam: Any) -> "Beam":
+    def of(cls, beam: Any) -> Beam:
         """From one angle, or (major, minor[, angle]), or text such as "1.2mas,0.5mas,-10deg"."""
         if isinstance(beam, Beam):
             return beam
@@ -44,7 +44,7 @@ class Beam:
         return cls(*(list(parts) * 2 if len(parts) == 1 else parts))
 
     @classmethod
-    def fit(cls, psf: np.ndarray, cell: float) -> "Beam":
+    def fit(cls, psf: np.ndarray, cell: float) -> Beam:
         """The least-squares fit to the main lobe of a PSF that peaks at index N // 2."""
         center = tuple(n // 2 for n in psf.shape)
         labels = ndimage.label(psf > MAIN_LOBE * psf[center], np.ones((3, 3)))[0]

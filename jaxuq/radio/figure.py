@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jaxuq.radio.sky_image import SkyImage
 
 
-def summary_figure(result: "SkyImage") -> Figure:
+def summary_figure(result: SkyImage) -> Figure:
     """The image and its bounds, their width, the residual, and the dirty image or the truth."""
     figure = Figure((15, 9.4), dpi=100)
     axes = figure.subplots(2, 3, sharex=True, sharey=True).ravel()

@@ -25,7 +25,7 @@ CONTENT = {
 }
 
 
-def fits_image(result: "SkyImage", name: str) -> fits.PrimaryHDU:
+def fits_image(result: SkyImage, name: str) -> fits.PrimaryHDU:
     """One of the result's images, with axes RA, Dec, frequency (if known) or draw, and Stokes."""
     name, is_corrected, _ = name.partition("-pb")
     vis = result.visibilities

@@ -61,8 +61,8 @@ class _Skies(Sequence[np.ndarray]):
     @overload
     def __getitem__(self, index: int) -> np.ndarray: ...
     @overload
-    def __getitem__(self, index: slice) -> "_Skies": ...
-    def __getitem__(self, index: int | slice) -> "np.ndarray | _Skies":
+    def __getitem__(self, index: slice) -> _Skies: ...
+    def __getitem__(self, index: int | slice) -> np.ndarray | _Skies:
         if isinstance(index, slice):
             return _Skies(self.planes[index], self.sky_shape)
         return _read(self.planes[index], self.sky_shape)

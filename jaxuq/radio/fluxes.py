@@ -24,7 +24,7 @@ class Apertures:
     weights: Array
 
     @classmethod
-    def of(cls, masks: Sequence[np.ndarray], beam_pixels: float) -> "Apertures":
+    def of(cls, masks: Sequence[np.ndarray], beam_pixels: float) -> Apertures:
         return cls(jnp.asarray(np.array(masks, np.float32) / beam_pixels))
 
     @jax.jit
@@ -92,5 +92,5 @@ def is_our_table(path: Path) -> bool:
 
     try:
         return Table.read(path).meta.get("origin") == "jaxuq"
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False

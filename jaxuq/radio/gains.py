@@ -28,9 +28,7 @@ class GainErrors:
     antennas: int = static()
 
     @classmethod
-    def of(
-        cls, some: Visibilities, shape: tuple[int, ...], cell: float, rms: float
-    ) -> "GainErrors":
+    def of(cls, some: Visibilities, shape: tuple[int, ...], cell: float, rms: float) -> GainErrors:
         names, pairs = np.unique(some.antennas, return_inverse=True)
         return cls(
             some.observe(shape, cell),

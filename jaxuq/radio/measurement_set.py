@@ -19,7 +19,7 @@ FIRST_DAY = 2400000.5  # from which its seconds count
 
 
 @contextmanager
-def open_measurement_set(path: Path) -> Iterator["MeasurementSet"]:
+def open_measurement_set(path: Path) -> Iterator[MeasurementSet]:
     tables = optional("casacore.tables", "ms")
     with ExitStack() as opened:
         # It takes no lock, since that would be written to it.

@@ -52,7 +52,7 @@ class Setting(NamedTuple):
         """About the model, and cheap to apply."""
         return self.fit.compressed.approximate
 
-    def spread(self, sampler: Sampler) -> "WithResidual":
+    def spread(self, sampler: Sampler) -> WithResidual:
         floor = FLOOR / self.noise_gain
         return WithResidual(ExplainedSpread(sampler, target=self.restore, floor=floor))
 

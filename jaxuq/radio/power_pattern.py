@@ -40,7 +40,7 @@ def primary_beam(size: Any, vis: Any, shape: Any, cell: Any, pointing: Any = Non
         size = units.Quantity(size, None if isinstance(size, str | units.Quantity) else "rad")
         is_dish = size.unit.is_equivalent("m")
         value = size.to_value("m" if is_dish else "rad")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         value, is_dish = np.nan, False
     if not 0 < value < (np.inf if is_dish else np.pi):
         raise ValueError(

@@ -18,7 +18,7 @@ def direction(given: Any, name: str) -> tuple[float, float]:
 
             parts = [Angle(part.strip()) for part in given.split(",")]
         ra, dec = (float(radians(angle, name)) for angle in parts)
-    except (TypeError, ValueError, UnitsError):
+    except TypeError, ValueError, UnitsError:
         ra = dec = np.nan
     if not (np.isfinite(ra) and abs(dec) <= np.pi / 2):
         raise ValueError(
@@ -46,4 +46,4 @@ def depth(shape: tuple[int, ...], cell: float) -> np.ndarray:
     if is_traced(cell):
         raise ValueError("the w-term needs a plain number as the cell")
     squared = np.minimum(sum(cosine**2 for cosine in cosines(shape, cell)), 1)
-    return -squared / (1 + np.sqrt(1 - squared))
+    return np.asarray(-squared / (1 + np.sqrt(1 - squared)))

@@ -46,14 +46,14 @@ class Stream(Baselines):
         self.leading, self.scattered = joined(leading), joined(scattered)
         self.phase_center, self.header = self.leading.phase_center, self.leading.header
 
-    def with_header(self, header: Header) -> "Stream":
+    def with_header(self, header: Header) -> Stream:
         return self._keeping_baselines(lambda part: part.with_header(header), header=header)
 
-    def scaled(self, data: float, weight: float) -> "Stream":
+    def scaled(self, data: float, weight: float) -> Stream:
         total = self.total_weight * weight
         return self._keeping_baselines(lambda part: part.scaled(data, weight), total_weight=total)
 
-    def map(self, function: Callable[[Visibilities], Visibilities]) -> "Stream":
+    def map(self, function: Callable[[Visibilities], Visibilities]) -> Stream:
         return Stream(lambda: map(function, self.parts()), self.chunk)
 
     def observe(self, shape: tuple[int, ...], cell: Any, **options: Any) -> Streamed:
@@ -87,7 +87,7 @@ class Stream(Baselines):
         if held:
             yield joined([*held, held[0].take(np.zeros(room, int)).scaled(0, 0)])
 
-    def _keeping_baselines(self, function: Any, **changes: Any) -> "Stream":
+    def _keeping_baselines(self, function: Any, **changes: Any) -> Stream:
         """`map`, with no need to read it all again."""
         other = copy.copy(self)
         vars(other).update(changes, parts=lambda: map(function, self.parts()))

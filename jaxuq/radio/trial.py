@@ -51,7 +51,7 @@ class Trial:
         gain_error: float,
         on_patch: bool,
         solve: MAP,
-    ) -> "Trial":
+    ) -> Trial:
         whole, restore = fit.compressed, view.restore
         is_wide = whole.has_approximation
         is_small = vis.count <= (MOST_IN_CYCLES if is_wide else MOST_SAMPLES) and not on_patch

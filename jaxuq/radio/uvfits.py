@@ -1,6 +1,7 @@
 """UVFITS, the format of AIPS Memo 117."""
 
 import functools
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -23,6 +24,10 @@ class _Source(NamedTuple):
     equinox: Any
     frequency_offset: Any = 0.0  # Hz, for each IF
 
+    @property
+    def radians(self) -> tuple[float, float]:
+        return math.radians(self.position[0]), math.radians(self.position[1])
+
 
 class _Channels(NamedTuple):
     setups: np.ndarray  # the values that a row's FREQSEL may take
@@ -31,7 +36,7 @@ class _Channels(NamedTuple):
 
 
 @contextmanager
-def open_uvfits(path: Path) -> Iterator["UVFITS"]:
+def open_uvfits(path: Path) -> Iterator[UVFITS]:
     with open_fits(path) as (hdus, stream):
         _check_uvfits(hdus)
         yield UVFITS(hdus, RandomGroups(hdus[0], stream))
@@ -50,7 +55,7 @@ class UVFITS:
             "UVFITS",
             cards["GCOUNT"],
             [
-                Field(s.number, s.name, tuple(np.radians(s.position)), *_frame(system, s.equinox))
+                Field(s.number, s.name, s.radians, *_frame(system, s.equinox))
                 for s in self.sources.values()
             ],
             [Window(*window) for window in enumerate(frequency)],

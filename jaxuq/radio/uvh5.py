@@ -25,7 +25,7 @@ from jaxuq.radio.formats import (
 
 
 @contextmanager
-def open_uvh5(path: Path) -> Iterator["UVH5"]:
+def open_uvh5(path: Path) -> Iterator[UVH5]:
     h5py = optional("h5py", "ms")
     try:
         with h5py.File(path, "r") as file:

@@ -18,7 +18,7 @@ class View:
     restore: Convolution
 
     @classmethod
-    def of(cls, vis: Any, size: int, cell: float, beam: Any, robust: float | None) -> "View":
+    def of(cls, vis: Any, size: int, cell: float, beam: Any, robust: float | None) -> View:
         shape = size, size
         weighted = obs = vis.observe(shape, cell)
         if robust is not None:

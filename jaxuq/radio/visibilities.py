@@ -141,33 +141,33 @@ class Visibilities(Baselines):
         return xp.stack([xp.abs(column).max() for column in xp.asarray(self.uvw).T])
 
     @property
-    def leading(self) -> "Visibilities":
+    def leading(self) -> Visibilities:
         """The first few, which have their neighbours in time and frequency among them."""
         return self.take(slice(FEW))
 
     @property
-    def scattered(self) -> "Visibilities":
+    def scattered(self) -> Visibilities:
         """A few from all over."""
         if self.count <= FEW:
             return self
         return self.take(np.random.default_rng(0).random(self.count) < FEW / self.count)
 
-    def parts(self) -> list["Visibilities"]:
+    def parts(self) -> list[Visibilities]:
         return [self]
 
-    def chunks(self, shape: tuple[int, ...]) -> list["Visibilities"]:
+    def chunks(self, shape: tuple[int, ...]) -> list[Visibilities]:
         return [self]
 
-    def map(self, function: Callable[["Visibilities"], "Visibilities"]) -> "Visibilities":
+    def map(self, function: Callable[[Visibilities], Visibilities]) -> Visibilities:
         return function(self)
 
-    def take(self, index: Any) -> "Visibilities":
+    def take(self, index: Any) -> Visibilities:
         return jax.tree.map(lambda values: values[index], self)
 
-    def with_header(self, header: Header) -> "Visibilities":
+    def with_header(self, header: Header) -> Visibilities:
         return replace(self, header=header)
 
-    def scaled(self, data: Any, weight: Any) -> "Visibilities":
+    def scaled(self, data: Any, weight: Any) -> Visibilities:
         return replace(self, data=self.data * data, weight=self.weight * weight)
 
     def observe(

@@ -32,7 +32,7 @@ class Weighting:
     gains: Array  # what the filters were multiplied by, to bring a point source near its flux
 
     @classmethod
-    def of(cls, obs: Observation, dirty: Array, damping: Array) -> "Weighting":
+    def of(cls, obs: Observation, dirty: Array, damping: Array) -> Weighting:
         """`damping` is (2, 3): its logarithm is linear in that of the image's peak over noise."""
         half = lambda spectrum: spectrum[:, : obs.shape[1] // 2 + 1]
         spectrum = obs.spectrum()

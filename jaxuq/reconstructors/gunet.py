@@ -92,12 +92,12 @@ class GUNet(Learned):
         )
         assign(self, passes=passes, nonnegative=nonnegative, trained=Trained(), polish=0)
 
-    def with_passes(self, passes: int) -> "GUNet":
+    def with_passes(self, passes: int) -> GUNet:
         """A copy with the same weights, that takes so many passes."""
         require_count("passes", passes)
         return replace(self, passes=passes)
 
-    def with_polish(self, steps: int) -> "GUNet":
+    def with_polish(self, steps: int) -> GUNet:
         """A copy that ends by fitting bright, sharp parts to the data, in so many Krylov steps."""
         require_count("steps", steps, 0)
         return replace(self, polish=steps)

@@ -33,10 +33,10 @@ class DenoiserPrior:
     def potential(self, x: Array) -> Array:
         raise TypeError("a denoiser has no potential")
 
-    def adapt(self, obs: Observation) -> "DenoiserPrior":
+    def adapt(self, obs: Observation) -> DenoiserPrior:
         return replace(self, denoiser=prepared(self.denoiser))
 
-    def rescale(self, s: ArrayLike) -> "DenoiserPrior":
+    def rescale(self, s: ArrayLike) -> DenoiserPrior:
         return replace(self, unit=self.unit * s)
 
 

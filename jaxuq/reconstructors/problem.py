@@ -26,7 +26,7 @@ class Problem:
     positive: bool = static()
 
     @classmethod
-    def of(cls, obs: Observation, prior: Prior, unit: Array) -> "Problem":
+    def of(cls, obs: Observation, prior: Prior, unit: Array) -> Problem:
         obs = obs.rescale(unit)
         prior = prior.rescale(unit).adapt(obs)
         if isinstance(prior, Positive):

@@ -30,7 +30,7 @@ class Wiener(NamedTuple):
     sds: Array  # the prior's, under each blur
 
     @classmethod
-    def of(cls, obs: Observation) -> "Wiener":
+    def of(cls, obs: Observation) -> Wiener:
         prior = getattr(obs, "prior", None)
         prior = prior if isinstance(prior, GaussianPrior) else GaussianPrior()
         precision = prior.adapt(obs).curvature(obs.shape)

@@ -49,16 +49,16 @@ class GAN:
         return Draws(images.mean(axis=0), images, status)
 
     @property
-    def mean(self) -> "Mean":
+    def mean(self) -> Mean:
         """The Reconstructor whose image is the mean of the draws."""
         return Mean(self)
 
-    def with_draws(self, draws: int) -> "GAN":
+    def with_draws(self, draws: int) -> GAN:
         """A copy with the same weights, that makes so many draws."""
         require_count("draws", draws)
         return replace(self, draws=draws)
 
-    def with_critic(self, critic: Any) -> "GAN":
+    def with_critic(self, critic: Any) -> GAN:
         """A copy with this critic. `None` removes it."""
         _require_critic(critic)
         return replace(self, critic=critic)

@@ -27,13 +27,13 @@ class Moments:
     means: Array
     squares: Array  # the sums, about the means
 
-    def add(self, distances: Array) -> "Moments":
+    def add(self, distances: Array) -> Moments:
         values, count = jnp.stack([distances, jnp.abs(distances)], axis=1), self.count + 1
         means = self.means + (values - self.means) / count
         squares = self.squares + ((values - self.means).conj() * (values - means)).real
         return Moments(self.unit, count, means, squares)
 
-    def joined(self) -> "Moments":
+    def joined(self) -> Moments:
         """Of several, stacked along a first axis, with the same reference and count."""
         means, squares = (a.reshape(-1, *a.shape[2:]) for a in (self.means, self.squares))
         return Moments(self.unit[0], self.count[0], means, squares)
@@ -74,10 +74,10 @@ class Histogram:
     counts: Array  # (rungs, *image)
 
     @classmethod
-    def empty(cls, scale: Array) -> "Histogram":
+    def empty(cls, scale: Array) -> Histogram:
         return cls(scale, jnp.zeros((len(LADDER), *scale.shape), jnp.int32))
 
-    def add(self, distances: Array) -> "Histogram":
+    def add(self, distances: Array) -> Histogram:
         rungs = LADDER.reshape(-1, *[1] * self.scale.ndim)
         return replace(self, counts=sum((d / self.scale <= rungs for d in distances), self.counts))
 

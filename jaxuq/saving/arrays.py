@@ -39,7 +39,7 @@ def store_array(array: Any, where: str) -> tuple[Record, np.ndarray]:
 def restore_arrays(records: Any, stored: Sequence[np.ndarray]) -> list[Any]:
     if not isinstance(records, list) or len(records) != len(stored):
         raise ValueError("it is damaged (its arrays are not those that it lists)")
-    arrays = list(map(_on_host, records, stored))
+    arrays = list(map(_on_host, records, stored, strict=True))
     moving = {i: a for i, a in enumerate(arrays) if records[i]["kind"] not in ("numpy", "scalar")}
     with jax.ensure_compile_time_eval():
         for index, array in jax.device_put(moving).items():

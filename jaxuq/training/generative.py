@@ -96,7 +96,7 @@ class RegularisedLoss(CRPSLoss):
         # P times the paper's beta, sqrt(2 / (pi P (P + 1))), times sqrt(pi / (2 P (P - 1))).
         weight = factor * self.reward / math.sqrt(self.samples**2 - 1)
         score = lambda e, unit: _over(_l1(e.mean(0)) - weight * _l1(e - e.mean(0)), _l1(unit))
-        return jnp.stack([*map(score, views[:-1], units)]).mean()
+        return jnp.stack([*map(score, views[:-1], units[:-1], strict=True)]).mean()
 
 
 def _over(score: Array, unit: Array) -> Array:

@@ -1,6 +1,5 @@
 """One step of training, as a pure function."""
 
-import inspect
 import itertools
 import math
 from collections.abc import Callable
@@ -12,6 +11,7 @@ import optax
 from jax import Array, lax
 
 from jaxuq.core.arrays import divide, vary_like
+from jaxuq.core.checks import signature
 from jaxuq.core.pytree import pytree, replace, static
 from jaxuq.core.trained import Frozen
 
@@ -142,5 +142,5 @@ def _conditions(model: Any, example: Any) -> dict[str, Array]:
     if not keeps_record(model) or isinstance(example, dict):
         return {}
     parts = example if isinstance(example, tuple | list) else [example]
-    count = len(inspect.signature(model.conditions).parameters)
+    count = len(signature(model.conditions).parameters)
     return model.conditions(*parts[:count]) if len(parts) >= count else {}

@@ -81,7 +81,8 @@ def check_coverage(
         # An infinite width is no failure, but has no stand-ins to rank the truth among.
         is_finite = np.isfinite(draws).all()
         failed = any(map(np.any, jax.tree.leaves(result.status)))
-        failed |= not (is_finite if isinstance(result, Draws) else np.isfinite(result.center).all())
+        values = draws if isinstance(result, Draws) else np.asarray(result.center)
+        failed |= not np.isfinite(values).all()
         if not (is_finite or failed):
             found = {name: v for name, v in found.items() if name not in GLOBAL}
         shares = lambda v: np.searchsorted(np.sort(v), nominal, "right") / v.size * (not failed)

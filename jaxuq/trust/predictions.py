@@ -68,7 +68,7 @@ class Predictions(Cases):
         adjustment: type[Adjustment] = BandScales,
         subjects: Any = None,
         weights: Any = None,
-    ) -> "Correction":
+    ) -> Correction:
         """As `jaxuq.calibrate`. Without `noise` all pixels are pooled."""
         if self.noise is None and bands is not BANDS and len(bands):
             raise ValueError("bands are in units of the noise: give Predictions a noise")

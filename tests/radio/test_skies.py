@@ -79,7 +79,9 @@ def test_batches_with_traced_settings_match_single_skies():
     ranges, extents = jnp.geomspace(10, 1e5, 12), jnp.linspace(0.1, 1, 12)
     draw = lambda key, high, size: simulate_sky(key, SHAPE, dynamic_range=high, extent=size)
     batch = jax.jit(jax.vmap(draw))(keys, ranges, extents)
-    np.testing.assert_allclose(batch, list(map(draw, keys, ranges, extents)), atol=2e-3)
+    np.testing.assert_allclose(
+        batch, list(map(draw, keys, ranges, extents, strict=True)), atol=2e-3
+    )
     assert np.all(batch.max(axis=(1, 2)) == 1)
 
 

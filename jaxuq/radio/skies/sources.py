@@ -81,7 +81,7 @@ def jet(frame: Frame) -> Source:
     flux *= jnp.where(lane == 3, p.counterjet, 1)
     return Source(
         jnp.zeros_like(frame.x),
-        Blobs(1.5 * direction * s, 1.5 * direction * y, 1.5 * width, flux),
+        Blobs(s * (1.5 * direction), y * (1.5 * direction), 1.5 * width, flux),
         1.0,
         0.45,
     )

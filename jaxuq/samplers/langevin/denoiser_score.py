@@ -25,7 +25,7 @@ class DenoiserScore:
     box: Array
 
     @classmethod
-    def near(cls, prior: DenoiserPrior, sigma: ArrayLike, image: Array) -> "DenoiserScore":
+    def near(cls, prior: DenoiserPrior, sigma: ArrayLike, image: Array) -> DenoiserScore:
         score = cls(prior, sigma, jnp.zeros(()), BOX * (jnp.abs(image).max() + 1))
         fixed, image = lax.stop_gradient((score, image))
         noise = jax.random.normal(jax.random.key(0), image.shape, image.dtype)

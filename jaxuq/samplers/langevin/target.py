@@ -28,7 +28,7 @@ class Potential:
     wall: Array | None  # its smoothing
 
     @classmethod
-    def of(cls, problem: Problem, smoothing: Any = None) -> "Potential":
+    def of(cls, problem: Problem, smoothing: Any = None) -> Potential:
         """The usual smoothing, 1 / L, is far less than accuracy needs, and makes steps as short."""
         prior, shape = problem.prior, problem.obs.shape
         if prior is None or isinstance(prior, SmoothPrior):
@@ -65,7 +65,7 @@ class Metric:
     response: Array
 
     @classmethod
-    def of(cls, potential: Potential, precondition: bool) -> "Metric":
+    def of(cls, potential: Potential, precondition: bool) -> Metric:
         obs = potential.problem.obs
         curvature = potential.curvature(obs.shape) * obs.noise**2
         precision = obs.spectrum() + curvature
@@ -77,7 +77,7 @@ class Metric:
     def __call__(self, x: Array) -> Array:
         return filter_image(x, self.response) if self.response.ndim else self.response * x
 
-    def power(self, exponent: float) -> "Metric":
+    def power(self, exponent: float) -> Metric:
         return replace(self, response=self.response**exponent)
 
     def noise(self, key: Array, like: Array) -> Array:
