@@ -137,18 +137,18 @@ METHODS = {
 # These share most of their code with another, and are slow to compile.
 AKIN = {"forward-backward", "unrolled", "radio-ridge", "input-convex", "local wavelet", "structure"}
 AKIN |= {"pixel errors", "ula", "myula", "skrock variation", "pnp-ula", "DPS", "SplitGibbs"}
-SLOW = {"gan", "mala", "skrock", "annealed", "local ridge", "refined", "learned bars"}
+QUICK = {"default", "wavelet", "bootstrap", "gunet"}  # the rest of the sample is slow
 
 
 def method_cases():
-    """The whole matrix. Outside --full, most methods get one check, which rotates."""
+    """The whole matrix. Most methods have one check outside `full`, which rotates."""
     settings = list(itertools.product(("compressed", "measurements"), SHAPES))
     for row, (name, (_, _, unsupported)) in enumerate(METHODS.items()):
         checks = [check for check in testing.METHOD_CHECKS if check not in unsupported]
         for column, (form, shape) in enumerate(settings):
             for index, check in enumerate(checks):
                 sampled = column == row % 4 and index == row % len(checks) and name not in AKIN
-                marks = [pytest.mark.slow] * (name in SLOW) if sampled else [pytest.mark.full]
+                marks = [pytest.mark.slow] * (name not in QUICK) if sampled else [pytest.mark.full]
                 label = f"{name}-{form}-{shape[0]}x{shape[1]}-{check}"
                 yield pytest.param(name, form, shape, check, marks=marks, id=label)
 

@@ -137,6 +137,7 @@ def test_total_variation_with_positivity_matches_a_general_optimiser():
         assert found.status.ok and error(found.image.ravel(), best.x) < 1e-3
 
 
+@pytest.mark.slow
 def test_the_map_has_derivatives_in_the_ridge_priors_parameters():
     obs, prior = seen(), ridge_prior()
     rng = np.random.default_rng(0)

@@ -34,6 +34,7 @@ def failing(found):
     return {name for name, curve in found.curves.items() if not curve.passes}
 
 
+@pytest.mark.slow
 def test_an_exact_sampler_passes_on_65536_pixels():
     found = report(Toy(), 256, 60, prior=uq.GaussianPrior(1.0), regions={"top": np.tri(256) == 0})
     assert {"all pixels", "3 to 10 x noise", "region top", "ball", "HPD", "TARP"} <= {*found.curves}

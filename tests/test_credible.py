@@ -171,6 +171,7 @@ def test_blurring_is_gaussian():
     assert found.excess == pytest.approx(np.sum((expected - y) ** 2) / 2e-4, rel=1e-2)
 
 
+@pytest.mark.slow
 def test_pixel_errors_remove_the_smallest_coefficients():
     y = 5 * np.random.default_rng(0).standard_normal((16, 20), np.float32)
     region = uq.credible_region(FLAT, direct(y))

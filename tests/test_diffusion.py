@@ -86,6 +86,7 @@ def mode_weight(noise, odds, pattern):
         pytest.param(0.05, 1.0, [0, 1.5], marks=pytest.mark.full),  # they differ where none see
     ],
 )
+@pytest.mark.slow
 def test_the_default_weighs_two_modes(noise, odds, pattern):
     found, expected = mode_weight(noise, odds, pattern)
     assert found == pytest.approx(expected, abs=0.05)

@@ -32,6 +32,7 @@ def shaken(model, seed, size=0.1):
 @pytest.mark.parametrize(
     "name", ["gunet", "admm", *(pytest.param(n, marks=pytest.mark.full) for n in list(MODELS)[::3])]
 )
+@pytest.mark.slow
 def test_gradients_agree_with_finite_differences(name):
     model, data = shaken(MODELS[name](), 0), np.asarray(OBS.data, complex)
     direction = shaken(jax.tree.map(np.zeros_like, model), 1)

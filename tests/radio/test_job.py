@@ -262,6 +262,7 @@ def test_existing_output_is_refused_before_any_work(file, out):
     assert "not a folder" in run("demo", "--out", file / "below").stderr
 
 
+@pytest.mark.slow
 def test_regions_give_a_table_of_fluxes(file, result, tmp_path):
     ra, dec = SOURCE.ra.deg, SOURCE.dec.deg
     text = f'fk5\ncircle({ra},{dec},2") # text={{#1, =A1}}\nimage\nbox(36,12,9,9,0)\n'

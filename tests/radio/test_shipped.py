@@ -57,6 +57,7 @@ def test_each_beats_the_dirty_image_in_any_units(problem, name):
 
 
 @pytest.mark.parametrize("name", RECONSTRUCTORS)
+@pytest.mark.slow
 def test_each_says_when_it_is_outside_its_range(problem, name):
     obs, truth = problem
     assert RECONSTRUCTORS[name][0]()(obs.simulate(KEY, 1e7 * truth)).status.outside_range
@@ -171,6 +172,7 @@ def test_the_gunet_leads_on_the_meerkat_problems(data):
     assert np.mean(snrs["radio-gunet"]) >= max(26, np.mean(snrs["radio-unet"]) + 2)
 
 
+@pytest.mark.slow
 def test_the_gunet_shows_the_jet_of_m87(data):
     obs = uq.radio.read(data / "radio/visibilities/mojave.uvfits").observe((256, 256), "0.3mas")
     estimate = uq.pretrained("radio-gunet")(obs.compress())
