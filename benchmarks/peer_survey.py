@@ -89,8 +89,7 @@ def main(path):
     results = {}
     for name, make in (whole | stepwise).items():
         if name in p["names"]:
-            seconds = median_time(make(), 0.3) / (STEPS if name in stepwise else 1)
-            results[name] = {"s": seconds, "is_step": name in stepwise}
+            results[name] = median_time(make(), 0.3) / (STEPS if name in stepwise else 1)
     print(json.dumps(results))
 
 

@@ -1,7 +1,7 @@
 """Time every public method, and rank its gaps to deepinv and to the FFT or FLOP floor.
 
 Each method runs in a new process, on a small and a large problem: eagerly, on new data, and under
-`jit`. Names given as arguments are run alone, and replace their rows of the record.
+`jit`. Names or a size given as arguments are run alone, and replace their rows of the record.
 """
 
 import argparse
@@ -23,17 +23,12 @@ from problems import SIZES, problem
 import jaxuq as uq
 
 
-def peer_seconds(python, p, rows):
-    """For as many operator calls as ours made, where the method is iterative."""
+def peer_times(python, p, names):
     arrays = {
         name: getattr(p, name) for name in ("sky", "points", "mask", "maps", "lines", "angles")
     }
-    arrays |= denoiser_arrays(uq.pretrained("radio-denoiser")) | {"names": np.array([*rows])}
-    found = run_peer(python, "peer_survey.py", arrays)
-    return {
-        name: each["s"] * (rows[name]["steps"] if each["is_step"] else 1)
-        for name, each in found.items()
-    }
+    arrays |= denoiser_arrays(uq.pretrained("radio-denoiser")) | {"names": np.array(names)}
+    return run_peer(python, "peer_survey.py", arrays)
 
 
 def gaps(methods):
@@ -56,26 +51,29 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {'; '.join(names)}")
     parser.add_argument("--peers", metavar="PYTHON", help="a Python that has peers.txt installed")
+    parser.add_argument("--size", choices=SIZES)
     options = parser.parse_args()
     if unknown := set(options.names) - set(names):
         parser.error(f"there is no {', '.join(unknown)}")
     chosen, file = options.names or names, RESULTS / f"survey-{jax.default_backend()}.json"
-    results = json.loads(file.read_text())["results"] if options.names and file.exists() else {}
+    is_part = (options.names or options.size) and file.exists()
+    results = json.loads(file.read_text())["results"] if is_part else {}
+    sizes = [options.size] if options.size else SIZES
     methods = results.setdefault("methods", {})
     if "commands" in chosen:
         results["commands"] = commands()
         print(results["commands"], flush=True)
-    for size in SIZES if (chosen := [name for name in chosen if name != "commands"]) else ():
-        problems, rows = [problem(size, seed) for seed in (0, 1)], {}
+    for size in sizes if (chosen := [name for name in chosen if name != "commands"]) else ():
+        problems = [problem(size, seed) for seed in (0, 1)]
+        theirs = peer_times(options.peers, problems[0], chosen) if options.peers else {}
         for name in chosen:
             row, work = in_new_process(name, problems, size == "large" or name in BY_STEP)
             if size == "large" and (floor := work and seconds_for(work)):
                 row["floor_s"] = floor
-            rows[name] = methods.setdefault(name, {})[size] = row
+            if name in theirs:
+                row["deepinv_s"] = theirs[name] * (row["steps"] if name in BY_STEP else 1)
+            methods.setdefault(name, {})[size] = row
             print(size, name, json.dumps(row), flush=True)
-        if options.peers:
-            for name, seconds in peer_seconds(options.peers, problems[0], rows).items():
-                rows[name]["deepinv_s"] = seconds
     results["gaps"] = gaps(methods)
     for gap in results["gaps"]:
         print("{ratio:7.2f} times {to:8} {method}, {size}".format(**gap))
