@@ -69,7 +69,7 @@ def _peak(truth: Array, peak: Any) -> Array:
     require_positive(peak=peak)
     peak = jnp.ptp(truth) if peak is None else jnp.asarray(peak, truth.dtype)
     require_shape("peak", peak, ())
-    if not is_traced(peak) and peak == 0:
+    if not is_traced(peak) and not np.asarray(peak):
         raise ValueError("the truth is constant, so it has no range: give a peak")
     return peak
 

@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.fft
-from common import first_and_later
+from common import timed
 from jax.extend.core import ClosedJaxpr, Literal
 
 REPEATS = 8
@@ -113,12 +113,16 @@ def _fft_seconds(shape, rank, is_real):
         return back(there(x, axes=axes, **options), shape[-rank:], axes=axes, **options)
 
     looped = jax.jit(lambda x: jax.lax.fori_loop(0, REPEATS, lambda _, x: pair(jnp.fft, x), x))
-    seconds = lambda function: first_and_later(function, 0.03)["later_s"]
-    alone = (seconds(lambda n=n: pair(scipy.fft, x, workers=n)) for n in (1, os.cpu_count()))
-    return min(*alone, seconds(functools.partial(looped, jnp.asarray(x))) / REPEATS) / 2
+    alone = (_best(lambda n=n: pair(scipy.fft, x, workers=n)) for n in (1, os.cpu_count()))
+    return min(*alone, _best(functools.partial(looped, jnp.asarray(x))) / REPEATS) / 2
 
 
 @functools.cache
 def _flops_per_second(side=1536):
     product, a = jax.jit(lambda a: jnp.matmul(a, a, precision="highest")), jnp.ones((side, side))
-    return 2 * side**3 / first_and_later(lambda: product(a), 0.5)["later_s"]
+    return 2 * side**3 / _best(lambda: product(a))
+
+
+def _best(function, tries=20):
+    """Not the median: a busy moment would raise the floor, and flatter every method."""
+    return min(timed(function)[1] for _ in range(tries))

@@ -1,6 +1,7 @@
 """One method's times, compilations and memory, in a process that has compiled nothing."""
 
 import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 
 import jax
 from cases import COMPILED, ON_HOST
@@ -14,8 +15,8 @@ COMPILATION = "/jax/core/compile/backend_compile_duration"
 def in_new_process(name, problems, counts_work):
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["measure", "jaxuq.training"])
-    with context.Pool(1) as pool:
-        return pool.apply(_measure, (name, problems, counts_work))
+    with ProcessPoolExecutor(1, context) as pool:
+        return pool.submit(_measure, name, problems, counts_work).result()
 
 
 def _measure(name, problems, counts_work):

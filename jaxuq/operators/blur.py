@@ -81,6 +81,10 @@ class Blur:
 
     @jax.jit
     def adjoint(self, y: Array) -> Array:
+        if self.boundary == "periodic":  # JAX would transpose the real FFTs into complex ones
+            require_shape("the data", y, self.shape)
+            response = jnp.fft.rfftn(self._wrapped(self.shape)).conj()
+            return jnp.fft.irfftn(jnp.fft.rfftn(y.real) * response, self.shape)
         return Linear(lambda x, blur: blur.forward(x), self.shape, self).adjoint(y)
 
     def diagonal(self, weight: Array) -> Array:
