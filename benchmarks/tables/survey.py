@@ -1,5 +1,7 @@
 """Every public method's speed, and its gaps to deepinv and to the floor."""
 
+import statistics
+
 from blocks import block, gb, number, paragraphs, results, seconds, span, table
 
 SIZES = "small", "large"
@@ -52,3 +54,54 @@ def survey():
         if again
         else "New data of the same shape compile nothing.",
     )
+
+
+@block
+def worst_gaps():
+    found, wide = results("survey"), results("wide-field-speed")
+    firsts = [
+        sizes["small"]["eager"]["first_s"] - sizes["small"]["eager"]["later_s"]
+        for sizes in found["methods"].values()
+    ]
+
+    def worst(to, *names):
+        listed = (
+            (name, max(gap["ratio"] for gap in gaps(to) if gap["method"] == name)) for name in names
+        )
+        return ", ".join(f"{name}: {number(ratio)}" for name, ratio in listed)
+
+    rows = (
+        (
+            "A first call",
+            f"It adds {seconds(statistics.median(firsts))} in the median, and up to "
+            f"{seconds(max(firsts))}",
+            "XLA compiles for each shape, so on one small problem the eager peers win. "
+            "[Keep the programs](concepts.md#compilation)",
+        ),
+        (
+            "CT outside Fourier space",
+            f"Times the floor. {worst('floor', 'ct.FanBeam', 'ct.fbp')}",
+            "They interpolate every pixel in every view, which the floor counts as free. Both are "
+            "faster than deepinv's",
+        ),
+        (
+            "The NUFFT",
+            f"Times the floor. {worst('floor', 'NUFFT', 'compress', 'WStack')}. A wide pass takes "
+            f"{number(wide['pass']['later_s'] / wide['ducc0']['seconds'])} times ducc0's",
+            "FINUFFT plans and sorts at every call, and again for each w plane. "
+            "[Compress](library.md#observations), and it runs once",
+        ),
+        (
+            "Single cheap calls",
+            f"Times deepinv's. {worst('deepinv', 'metrics.psnr', 'Inpainting', 'Blur')}",
+            "The metric rescales, to hold in any units; `Inpainting` gathers where deepinv "
+            "multiplies; `Blur` transforms its kernel anew. Each takes a few milliseconds at most",
+        ),
+        (
+            "A solver's step",
+            f"Times the floor. {worst('floor', 'MAP, multiscale', 'reconstruct, CT')}",
+            "The prior's stencils and L-BFGS's sums are many passes over memory. A calibrated job "
+            "takes tens of thousands of steps, which are most of its time",
+        ),
+    )
+    return table("Gap | Size | Cause", rows)
