@@ -16,7 +16,9 @@ from jaxuq.core.pytree import replace
 from jaxuq.networks.layers import smooth
 from jaxuq.observations.compressed import Compressed
 
-GAIN, WIDTH = 8.0, 1.3  # of the pedestal: its flux over that of the sharp detail, and its SD
+# The pedestal's flux over that of the sharp detail, and its SD. What the array cannot see of it is
+# lost from the image, so it is only just high enough to hold the wings.
+GAIN, WIDTH = 2.0, 2.0
 MISFIT, RELIEF = 4.0, 0.75  # a residual of that times the noise must fall to this share
 
 
