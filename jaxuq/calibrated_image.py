@@ -58,7 +58,7 @@ class CalibratedImage:
 
         figure = plot.interval(self._interval(), truth, **self._style() | style)
         heading = f"{100 * (1 - self.alpha):g}% intervals. {' '.join(self.notes)}"
-        figure.suptitle(textwrap.fill(heading, 140), parse_math=False)
+        figure.suptitle(textwrap.fill(heading, 115), parse_math=False)
         return figure
 
     def write(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
